@@ -1,0 +1,3 @@
+"""Open-set action recognition with evidential deep learning."""
+
+__version__ = "0.1.0"

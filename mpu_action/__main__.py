@@ -1,0 +1,3 @@
+from mpu_action.cli.main import main
+
+raise SystemExit(main())

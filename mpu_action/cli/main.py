@@ -1,0 +1,40 @@
+"""The `mpu-action` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mpu_action import __version__
+from mpu_action.errors import InputError
+
+# Each is a module here with HELP, add_arguments(parser) and run(args), which may return an exit status.
+COMMANDS = ("demo", "prepare", "train", "test", "evaluate")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpu-action", description="Name the known actions in videos, and answer 'unknown' to the rest."
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"mpu_action.cli.{name}")
+        command = commands.add_parser(name, help=module.HELP, description=module.HELP)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except BrokenPipeError:  # as in `mpu-action ... | head`
+        return 141
+    except (InputError, OSError) as error:
+        print(f"mpu-action: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mpu-action: interrupted", file=sys.stderr)
+        return 130

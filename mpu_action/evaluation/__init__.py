@@ -1,0 +1,1 @@
+"""Score files, metrics and named protocols: plain data in and out."""

@@ -1,0 +1,1 @@
+"""Renders evaluation results as text, HTML and figures."""

@@ -1,0 +1,1 @@
+"""Dirichlet measures, scorers and calibration, on NumPy and SciPy."""

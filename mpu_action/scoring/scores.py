@@ -1,0 +1,53 @@
+"""What one inference run leaves behind. Every scorer, metric and plot works from this, without a model."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from mpu_action.scoring.evidence import Evidence
+
+# train: clips the model was fitted to. calibration: known clips it was not fitted to. known, unknown: the
+# test clips. shifted: known test samples after a corruption.
+Role = Literal["train", "calibration", "known", "unknown", "shifted"]
+
+
+@dataclass(frozen=True)
+class ScoredSet:
+    """One data set after inference: N samples, K known classes.
+
+    `outputs` holds whichever of these the head gives:
+        features (N, D): the input of the last layer, averaged over views
+        logits (N, K): raw, unclamped, averaged over views
+        probabilities (N, K): softmax averaged over views
+        pass_probabilities (N, P, K): the same, for each of P stochastic passes
+        log_alpha (N, K): from heads that give a Dirichlet without logits
+        kernel (N, K): similarity to each class's centroid
+    """
+
+    name: str
+    role: Role
+    ids: np.ndarray  # (N,) str: for videos, paths relative to `root`
+    groups: np.ndarray  # (N,) str: the recording that each clip was cut from
+    labels: np.ndarray  # (N,) int: into the known classes, or for an unknown set into its own `class_names`
+    outputs: dict[str, np.ndarray]
+    class_names: tuple[str, ...] = ()  # unknown sets only
+    root: str | None = None  # where the videos were, for showing frames
+    official_size: int | None = None  # of the whole set, where this is a subset to be weighted back
+    skipped: dict[str, str] = field(default_factory=dict)  # id of each unreadable sample -> cause
+
+
+@dataclass(frozen=True)
+class Scores:
+    """All sets of one tested model: one known set, any number of unknown and shifted, at most one of the rest."""
+
+    class_names: tuple[str, ...]
+    sets: tuple[ScoredSet, ...]
+    scorer: str  # the model's own
+    methods: dict[str, str]  # a row of a results table -> its scorer, such as {"UCE + MPU": "mpu"}
+    evidence: Evidence | None = None  # None unless the logits are evidential
+    last_layer: dict[str, np.ndarray] = field(default_factory=dict)  # weight (K, D) and bias (K,)
+    threshold_from: Literal["train", "calibration"] = "train"
+    keep: float = 0.95  # the share of that set which the threshold accepts
+    protocol: Literal["video", "image"] = "video"  # which papers' tables this run compares with
+    run: dict[str, Any] = field(default_factory=dict)  # JSON values: config name, seed, checkpoint and so on

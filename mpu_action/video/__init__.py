@@ -1,0 +1,1 @@
+"""Decoding, listing clips and preparing data sets."""

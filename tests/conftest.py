@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of real videos, images and published scores that lies beside the checkout."""
+    data = SHARED / "data"
+    if not data.is_dir():
+        if os.environ.get("CI") == "true" and SHARED.is_dir():
+            pytest.fail(f"{data} is missing")
+        pytest.skip("the real data in ../shared/data is absent")
+    return data
