@@ -1,0 +1,86 @@
+"""Heads whose logits are evidence for a Dirichlet."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from mmaction.registry import MODELS
+from mmaction.structures import ActionDataSample
+from torch import Tensor
+
+from mpu_action.errors import InputError
+from mpu_action.evidential import Evidence, log_alpha_of
+from mpu_action.models.debias import ContrastiveDebiasing
+from mpu_action.models.losses import EvidentialLoss
+from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout
+from mpu_action.scoring.dirichlet import MEASURES
+
+
+def evidential_loss_config(loss: Mapping[str, Any] | None, evidence: Evidence) -> dict[str, Any]:
+    """The config of `loss` (UCE by default), checked, with the head's evidence settings."""
+    config = {"type": "UCELoss", **(loss or {}), "evidence": evidence}
+    loss_class = MODELS.get(config["type"])
+    if not (isinstance(loss_class, type) and issubclass(loss_class, EvidentialLoss)):
+        raise InputError(f"an evidential head needs an evidential loss such as UCELoss, not {config['type']}")
+    return config
+
+
+class EvidentialHead(OpenSetHead):
+    """Averages the logits over views and only then computes α. `pred_score` is α/S.
+
+    Args:
+        scorer: the model's own uncertainty. A Dirichlet measure is also set as `pred_uncertainty`.
+        evidence: the arguments of `Evidence`.
+        loss_cls: an evidential loss; UCE by default.
+        debias: the arguments of DEAR's `ContrastiveDebiasing`, or None for none.
+    """
+
+    evidence: Evidence
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int,
+        scorer: str = "mpu",
+        evidence: Mapping[str, Any] | None = None,
+        loss_cls: Mapping[str, Any] | None = None,
+        debias: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = Evidence(**(evidence or {}))
+        loss = evidential_loss_config(loss_cls, settings)
+        super().__init__(num_classes, in_channels, scorer, loss_cls=loss, **kwargs)
+        self.evidence = settings
+        self.debias = (
+            None if debias is None else ContrastiveDebiasing(in_channels, num_classes, settings, **debias)
+        )
+
+    def loss(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
+        losses = super().loss(feats, data_samples, **kwargs)
+        if self.debias is not None:
+            labels = torch.stack([sample.gt_label for sample in data_samples]).squeeze(1)
+            losses.update(self.debias(self.feature_maps(feats), labels.to(feats.device)))
+        return losses
+
+    def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
+        outputs = super().outputs(pooled)
+        return {**outputs, "probabilities": log_alpha_of(outputs["logits"], self.evidence).softmax(-1)}
+
+    def predict(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> list:
+        samples = super().predict(feats, data_samples, **kwargs)
+        if self.scorer in MEASURES:
+            logits = torch.stack([sample.open_set_outputs["logits"] for sample in samples])
+            uncertainties = MEASURES[self.scorer](self.evidence.log_alpha(logits.detach().cpu().numpy()))
+            for sample, uncertainty in zip(samples, uncertainties, strict=True):
+                sample.pred_uncertainty = float(uncertainty)
+        return samples
+
+
+@MODELS.register_module()
+class EvidentialI3DHead(EvidentialHead, I3DLayout):
+    """Takes the place of `I3DHead`."""
+
+
+@MODELS.register_module()
+class EvidentialTSMHead(EvidentialHead, TSMLayout):
+    """Takes the place of `TSMHead`."""

@@ -1,0 +1,41 @@
+"""The cross-entropy head that SoftMax, OpenMax and MC Dropout share."""
+
+from typing import Any
+
+import torch
+from mmaction.registry import MODELS
+from torch import Tensor
+
+from mpu_action.errors import InputError
+from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_generator
+
+
+class SoftmaxHead(OpenSetHead):
+    """Beside the plain prediction it makes `passes` with dropout on, which repeat the last layer alone."""
+
+    def __init__(
+        self, num_classes: int, in_channels: int, scorer: str = "softmax", passes: int = 10, **kwargs: Any
+    ) -> None:
+        super().__init__(num_classes, in_channels, scorer, **kwargs)
+        if passes and not 0 < self.dropout_ratio < 1:
+            raise InputError(f"passes={passes} needs a dropout_ratio between 0 and 1; or set passes=0")
+        self.passes = passes
+
+    def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
+        outputs = super().outputs(pooled)
+        if self.passes:
+            kept = torch.rand((self.passes, *pooled.shape[1:]), generator=fixed_generator())
+            masks = (kept >= self.dropout_ratio).to(pooled) / (1 - self.dropout_ratio)
+            passes = [self.fc_cls((pooled * mask).mean(2)).softmax(-1).mean(1) for mask in masks]
+            outputs["pass_probabilities"] = torch.stack(passes, dim=1)
+        return outputs
+
+
+@MODELS.register_module()
+class SoftmaxI3DHead(SoftmaxHead, I3DLayout):
+    pass
+
+
+@MODELS.register_module()
+class SoftmaxTSMHead(SoftmaxHead, TSMLayout):
+    pass
