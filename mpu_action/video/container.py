@@ -1,0 +1,76 @@
+"""Opening a local video file with PyAV, and refusing what is not one."""
+
+import stat
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from mpu_action.video.errors import VideoError
+from mpu_action.video.truncation import declared_length
+
+_MAX_WIDTH, _MAX_HEIGHT = 8192, 4320
+_THREADED_FROM_PIXELS = 1280 * 720  # below this, starting threads costs more than they save
+
+# FFmpeg would also play text files, and playlists that point at other files or hosts.
+_VIDEO_FORMATS = "apng,asf,avi,dv,flv,gif,h264,hevc,ivf,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,nut,ogg,rm"
+_AUDIO_FORMATS = "aac,flac,mp3,wav"  # opened only to say that they hold no video
+_OPEN_OPTIONS = {
+    "format_whitelist": f"{_VIDEO_FORMATS},yuv4mpegpipe,{_AUDIO_FORMATS}",
+    "protocol_whitelist": "file",
+    "skip_frame": "all",  # probing reads the headers of a frame, whatever its size, and decodes nothing
+}
+
+
+def check_file(path: Path) -> None:
+    """Raise VideoError unless `path` is a readable file with all the bytes that it declares."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise VideoError(path, "this is a folder, not a video file")
+        if not stat.S_ISREG(status.st_mode):
+            raise VideoError(path, "this is a pipe or a device, not a video file")
+        declared = declared_length(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise VideoError(path, "no such file") from None
+    except OSError as error:
+        raise VideoError(path, f"cannot be read ({error.strerror})") from None
+    if status.st_size == 0:
+        raise VideoError(path, "the file is empty")
+    if status.st_size < declared:
+        raise VideoError(path, f"the file is cut off: it has {status.st_size:,} of {declared:,} bytes")
+
+
+def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
+    """Open a file at its start, with its first video stream. The caller closes the container."""
+    try:
+        # An absolute path is never taken for a protocol. Some HMDB-51 tags are not UTF-8.
+        container = av.open(str(path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore")
+    except av.FFmpegError:
+        raise VideoError(path, "not a video in a known format, or its header is damaged or cut off") from None
+    try:
+        return container, _video_stream(path, container)
+    except BaseException:
+        container.close()
+        raise
+
+
+def _video_stream(path: Path, container: InputContainer) -> VideoStream:
+    streams = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not streams:
+        raise VideoError(path, "the file has audio only" if container.streams.audio else "no video stream")
+    stream = streams[0]
+    codec = stream.codec_context
+    if codec is None:
+        raise VideoError(path, "there is no decoder for its video codec")
+    pixels = codec.width * codec.height
+    if pixels > _MAX_WIDTH * _MAX_HEIGHT or max(codec.width, codec.height) > _MAX_WIDTH:
+        size = f"{codec.width}×{codec.height}"
+        raise VideoError(path, f"its {size} frames are larger than 8K ({_MAX_WIDTH}×{_MAX_HEIGHT})")
+    # For a header that understates the size. The decoder counts each row's padding too.
+    codec.options = {"max_pixels": str((_MAX_WIDTH + 128) * (_MAX_HEIGHT + 128))}
+    codec.thread_type = "AUTO"
+    codec.thread_count = 0 if pixels >= _THREADED_FROM_PIXELS else 1
+    return stream

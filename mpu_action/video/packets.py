@@ -1,0 +1,84 @@
+"""What a video's packets tell about its frames, without decoding any."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import av
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+# DivX and Xvid write packets this small where a frame repeats or was packed into an earlier packet.
+PLACEHOLDER_BYTES = 19
+
+_INTRA_CODECS = {"dnxhd", "ffv1", "huffyuv", "mjpeg", "png", "prores", "rawvideo", "utvideo"}
+# Codecs with one shown frame in each packet. VP8 is not one: it has packets that are never shown.
+_ONE_FRAME_A_PACKET = {"av1", "h264", "hevc", "mpeg4", "vp9", *_INTRA_CODECS}
+
+
+class PacketMark(NamedTuple):
+    """Enough to seek to a packet and recognise it. Times are in the stream's time base."""
+
+    pts: int
+    seek_time: int
+    position: int
+    size: int
+
+
+@dataclass
+class PacketIndex:
+    """One pass over the packets of a video stream.
+
+    Attributes:
+        timestamps: of the packets that are meant to be shown, in file order.
+        first: the first packet, if it can be recognised after a seek.
+        keys: the shown packets that claim to be key frames.
+        stores_times: the container holds each frame's true time, so frames can be identified by it.
+        one_frame_each: every timestamp stands for one frame.
+        trimmed: some packets are decoded but not shown, as after a cut without re-encoding.
+        open_gop: some frames are shown before the key frame that they follow in the file.
+        ends_mid_packet: the file ends inside its last packet.
+    """
+
+    timestamps: "array[int]" = field(default_factory=lambda: array("q"))
+    first: PacketMark | None = None
+    keys: list[PacketMark] = field(default_factory=list)
+    stores_times: bool = False
+    one_frame_each: bool = False
+    trimmed: bool = False
+    open_gop: bool = False
+    ends_mid_packet: bool = False
+
+
+def index_packets(container: InputContainer, stream: VideoStream) -> PacketIndex:
+    """Read a freshly opened container to its end."""
+    codec = stream.codec_context.codec.canonical_name
+    kind = container.format.name.split(",")[0]
+    # AVI stores the order of decoding only, which is the order of display if no frames are reordered.
+    plain_avi = kind == "avi" and codec in {"mpeg4", *_INTRA_CODECS} and not stream.codec_context.has_b_frames
+    index = PacketIndex(stores_times=plain_avi or kind in ("mov", "matroska", "mpegts", "flv"))
+    index.one_frame_each = index.stores_times and kind != "mpegts" and codec in _ONE_FRAME_A_PACKET
+    for number, packet in enumerate(packet for packet in container.demux(stream) if packet.size):
+        index.ends_mid_packet = packet.is_corrupt
+        if number == 0:
+            index.first = _mark(packet)
+        if codec == "mpeg4" and packet.size <= PLACEHOLDER_BYTES:
+            index.one_frame_each = False
+        if packet.pts is None:
+            index.stores_times = index.one_frame_each = False
+        elif packet.is_discard:
+            index.trimmed = True
+        else:
+            index.timestamps.append(packet.pts)
+            if packet.is_keyframe and (mark := _mark(packet)):
+                index.keys.append(mark)
+            elif index.keys and packet.pts < index.keys[-1].pts:
+                index.open_gop = True
+    return index
+
+
+def _mark(packet: av.Packet) -> PacketMark | None:
+    if packet.pts is None or packet.pos is None:
+        return None
+    seek_time = packet.pts if packet.dts is None else min(packet.pts, packet.dts)
+    return PacketMark(packet.pts, seek_time, packet.pos, packet.size)

@@ -1,0 +1,108 @@
+"""The one video reader: the frames that play, upright, whatever the header claims."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+
+from mpu_action.errors import InputError
+from mpu_action.video.container import check_file
+from mpu_action.video.decord_frames import DecordFrames, DecordUnsuitable
+from mpu_action.video.errors import VideoError
+from mpu_action.video.pictures import PictureConverter
+from mpu_action.video.pyav_frames import PyAVFrames
+
+__all__ = ["DECODERS", "VideoError", "VideoReader"]
+
+DECODERS = ("auto", "pyav", "decord")
+
+
+class VideoReader:
+    """Reads frames by number from a local video file. Use it in a `with` block.
+
+    Args:
+        path: the file; never a URL.
+        decoder: "auto" is "pyav". "decord" warns and uses PyAV for a video that decord could get wrong.
+
+    Attributes:
+        frame_count: the number of frames that play, at least 1.
+        fps: frames a second; the mean if the rate varies.
+        times_s: when each frame is shown, in seconds from the first, shape (frame_count,).
+        decoder: the decoder in use, "pyav" or "decord".
+
+    Raises:
+        VideoError: the file is missing, empty, cut off, damaged, larger than 8K or holds no video.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], decoder: str = "auto") -> None:
+        if decoder not in DECODERS:
+            raise InputError(f"unknown decoder {decoder!r}: choose one of {', '.join(DECODERS)}")
+        self.path = Path(path)
+        self._decord: DecordFrames | None = None
+        self._closed = False
+        check_file(self.path)
+        with self._naming_the_file():
+            self._frames = PyAVFrames(self.path)
+            self._converter = PictureConverter(self._frames.first)
+            if decoder == "decord":
+                try:
+                    self._decord = DecordFrames(
+                        self._frames, self._converter.convert(self._frames.first, None)
+                    )
+                except DecordUnsuitable as reason:
+                    warnings.warn(f"decord is unreliable on videos {reason}; PyAV reads those", stacklevel=2)
+        self.decoder = "decord" if self._decord else "pyav"
+        self.frame_count = len(self._frames)
+        self.fps = self._frames.fps
+        self.times_s = self._frames.times_s
+
+    def __enter__(self) -> "VideoReader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._decord = None
+        self._frames.close()
+
+    def read(self, indices: Iterable[int], short_side: int | None = None) -> np.ndarray:
+        """Return upright RGB frames, uint8 of shape (T, H, W, 3).
+
+        Args:
+            indices: T frame numbers from 0, in any order, with or without repeats.
+            short_side: scale the frames, up or down, so that the smaller of H and W is this.
+        """
+        if self._closed:
+            raise ValueError(f"the reader of {self.path} is closed")
+        if short_side is not None and short_side < 1:
+            raise ValueError(f"short_side must be at least 1, not {short_side}")
+        numbers = [operator.index(index) for index in indices]
+        places: dict[int, list[int]] = {}
+        for place, number in enumerate(numbers):
+            if not 0 <= number < self.frame_count:
+                raise IndexError(f"{self.path} has frames 0 to {self.frame_count - 1}, not {number}")
+            places.setdefault(number, []).append(place)
+
+        shape = self._converter.shape(short_side)
+        pictures = np.empty((len(numbers), *shape, 3), dtype=np.uint8)
+        with self._naming_the_file():
+            for number in sorted(places):
+                if self._decord:
+                    pictures[places[number]] = self._decord.picture(number, shape)
+                else:
+                    pictures[places[number]] = self._converter.convert(self._frames.frame(number), short_side)
+        return pictures
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise VideoError(self.path, f"the file is damaged or cut off ({error.strerror})") from None
