@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install
+
+demo: .venv/installed
+	$(BIN)/mpu-action demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(call install,.)
+
+.venv/installed-dev: pyproject.toml
+	$(call install,'.[dev]')
+	touch .venv/installed
+
+# MMAction2 brings OpenCV builds that need libGL. The headless one works everywhere, if it is installed last.
+define install
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --no-compile --editable $(1)
+	$(BIN)/pip install --no-compile --force-reinstall --no-deps opencv-python-headless
+	touch $@
+endef

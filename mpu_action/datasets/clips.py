@@ -1,0 +1,104 @@
+"""A folder made by `mpu-action prepare`, as data sets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from mmaction.registry import DATASETS
+from mmengine.dataset import Compose
+from torch.utils.data import Dataset
+
+from mpu_action.datasets.source import DATA_SOURCES, SetToScore, Unreadable
+from mpu_action.errors import InputError
+from mpu_action.scoring.scores import Role, ScoredSet
+from mpu_action.video.lists import recording_of
+from mpu_action.video.prepared import load_prepared
+from mpu_action.video.reader import VideoError
+
+# Pipelines from stock configs get our reader, which does not trust headers.
+_OUR_STEPS = {
+    f"{decoder}{stock}": ours
+    for decoder in ("Decord", "PyAV", "OpenCV")
+    for stock, ours in (("Init", "OpenVideo"), ("Decode", "DecodeFrames"))
+}
+
+
+@DATASETS.register_module()
+class ClipDataset(Dataset):
+    """One list of a prepared folder. Unlike stock data sets, it never answers with another video.
+
+    An unreadable video raises `InputError`, or with `skip_unreadable` gives an `Unreadable`.
+    """
+
+    def __init__(
+        self, root: str, role: Role, pipeline: Sequence[dict[str, Any]], skip_unreadable: bool = False
+    ) -> None:
+        prepared = load_prepared(Path(root))
+        self.listing = prepared.lists[role]
+        self.metainfo = {"classes": list(prepared.class_names)}
+        self.pipeline = Compose(
+            [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in pipeline]
+        )
+        self.skip_unreadable = skip_unreadable
+
+    def __len__(self) -> int:
+        return len(self.listing.clips)
+
+    def __getitem__(self, index: int) -> Any:
+        clip = self.listing.clips[index]
+        path = str(self.listing.root / clip.path)
+        try:
+            return self.pipeline({"filename": path, "label": clip.label, "start_index": 0, "modality": "RGB"})
+        except VideoError as error:
+            if self.skip_unreadable:
+                return Unreadable(path, error.cause)
+            raise InputError(f"{error} (line {clip.line} of {self.listing.file})") from None
+
+
+@DATA_SOURCES.register_module()
+class PreparedVideos:
+    """`skip_unreadable` lets a test go on past videos that cannot be read, and count them."""
+
+    protocol: Literal["video", "image"] = "video"
+
+    def __init__(self, root: str, skip_unreadable: bool = False) -> None:
+        self.root = str(root)
+        self.skip_unreadable = skip_unreadable
+        self.prepared = load_prepared(Path(self.root))
+        self.class_names = tuple(self.prepared.class_names)
+
+    def training_set(self) -> dict[str, Any]:
+        return self._dataset("train")
+
+    def validation_set(self) -> dict[str, Any] | None:
+        return self._dataset("calibration") if "calibration" in self.prepared.lists else None
+
+    def sets_to_score(self) -> list[SetToScore]:
+        return [
+            SetToScore(self._samples(role), self._dataset(role, self.skip_unreadable))
+            for role in self.prepared.lists
+        ]
+
+    def _samples(self, role: Role) -> ScoredSet:
+        listing = self.prepared.lists[role]
+        return ScoredSet(
+            name=role,
+            role=role,
+            ids=np.array([clip.path for clip in listing.clips]),
+            groups=np.array([recording_of(clip.path) for clip in listing.clips]),
+            labels=np.array([clip.label for clip in listing.clips]),
+            outputs={},
+            class_names=tuple(self.prepared.unknown_class_names) if role == "unknown" else (),
+            root=str(listing.root.resolve()),
+        )
+
+    def _dataset(self, role: Role, skip_unreadable: bool = False) -> dict[str, Any]:
+        listing = self.prepared.lists[role]
+        missing = [clip for clip in listing.clips if not (listing.root / clip.path).is_file()]
+        if missing and not skip_unreadable:
+            raise InputError(
+                f"{listing.file}, line {missing[0].line}: {listing.root / missing[0].path} does not exist "
+                f"({len(missing)} of the {len(listing.clips)} listed videos are missing)"
+            )
+        return {"type": "ClipDataset", "root": self.root, "role": role, "skip_unreadable": skip_unreadable}

@@ -1,0 +1,35 @@
+"""Pipeline steps that take the place of `DecordInit` and `DecordDecode`, on our video reader."""
+
+from typing import Any
+
+from mmaction.registry import TRANSFORMS
+from mmcv.transforms import BaseTransform
+
+from mpu_action.video.reader import VideoReader
+
+
+@TRANSFORMS.register_module()
+class OpenVideo(BaseTransform):
+    """Reads `filename`; adds `video_reader`, `total_frames` (those that really decode) and `avg_fps`."""
+
+    def __init__(self, decoder: Any = "auto") -> None:
+        self.decoder = decoder
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        reader = VideoReader(results["filename"], decoder=self.decoder)
+        results.update(video_reader=reader, total_frames=reader.frame_count, avg_fps=reader.fps)
+        return results
+
+
+@TRANSFORMS.register_module()
+class DecodeFrames(BaseTransform):
+    """Reads `video_reader` and `frame_inds`; adds `imgs`, upright RGB, scaled to `short_side` if it is set."""
+
+    def __init__(self, short_side: int | None = None) -> None:
+        self.short_side = short_side
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        with results.pop("video_reader") as reader:
+            frames = reader.read(results["frame_inds"].ravel().tolist(), short_side=self.short_side)
+        results.update(imgs=list(frames), original_shape=frames.shape[1:3], img_shape=frames.shape[1:3])
+        return results

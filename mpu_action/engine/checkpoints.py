@@ -1,0 +1,100 @@
+"""Reading checkpoints without running code from them, and finding those of a run."""
+
+import hashlib
+import pickle
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import torch
+from safetensors.torch import load_file
+
+from mpu_action.errors import InputError
+
+# We add `meta[RECORD_KEY]` to MMEngine's format: version, class_names (or None) and config, as JSON values.
+RECORD_KEY = "mpu_action"
+FORMAT_VERSION = 1
+BEST_NAME = "best.pth"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    contents: dict[str, Any]
+    weights: dict[str, torch.Tensor]
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        meta = self.contents.get("meta")
+        return meta if isinstance(meta, dict) else {}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Empty for checkpoints from elsewhere."""
+        return self.meta.get(RECORD_KEY, {})
+
+    def fits_classes(self, class_names: tuple[str, ...] | None) -> bool:
+        """False only where both sides have names and they differ."""
+        stored = self.record.get("class_names")
+        return stored is None or class_names is None or tuple(stored) == class_names
+
+
+def read_checkpoint(source: str | Path) -> Checkpoint:
+    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors."""
+    source = str(source)
+    path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{source}: no such checkpoint file")
+    try:
+        if path.suffix == ".safetensors":
+            contents = load_file(path)
+        else:
+            contents = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        needed = re.search(r"GLOBAL (\S+)", str(error)) if isinstance(error, pickle.UnpicklingError) else None
+        cause = f"loading it would run {needed[1]}" if needed else "it is damaged or not a checkpoint"
+        raise InputError(f"{path}: {cause}") from None
+    state = contents.get("state_dict", contents) if isinstance(contents, dict) else None
+    if not (isinstance(state, dict) and state and all(torch.is_tensor(each) for each in state.values())):
+        raise InputError(f"{source}: it holds no weights")
+    checkpoint = Checkpoint(source, contents, {key.removeprefix("module."): state[key] for key in state})
+    if checkpoint.record.get("version", FORMAT_VERSION) > FORMAT_VERSION:
+        raise InputError(f"{source}: a newer mpu-action wrote this checkpoint; upgrade to read it")
+    return checkpoint
+
+
+def _downloaded(url: str) -> Path:
+    folder = Path(torch.hub.get_dir()) / "checkpoints"
+    path = folder / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{Path(urlparse(url).path).name}"
+    if not path.is_file():
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise InputError(
+                f"cannot download {url} ({error}). Fetch it another way, and pass the file with --load-from"
+            ) from None
+    return path
+
+
+def epoch_checkpoints(work_dir: Path) -> list[Path]:
+    """Oldest first. Files get these names only once they are whole."""
+    found = [path for path in work_dir.glob("epoch_*.pth") if re.fullmatch(r"epoch_\d+", path.stem)]
+    return sorted(found, key=epoch_of)
+
+
+def epoch_of(path: Path) -> int:
+    return int(path.stem.removeprefix("epoch_"))
+
+
+def checkpoint_to_test(work_dir: Path) -> Path:
+    """The best on the validation set, where the run keeps one, and otherwise the last."""
+    if (work_dir / BEST_NAME).is_file():
+        return work_dir / BEST_NAME
+    if not (found := epoch_checkpoints(work_dir)):
+        raise InputError(
+            f"{work_dir} has no checkpoint: train first, or name the checkpoint or its --work-dir"
+        )
+    return found[-1]

@@ -1,0 +1,26 @@
+"""Settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
+
+from mpu_action.engine.config import RunConfig
+from mpu_action.errors import InputError
+
+
+def check_tsm_settings(config: RunConfig) -> None:
+    backbone = config.model.get("backbone") or {}
+    if "TSM" not in str(backbone.get("type")):
+        return
+    segments = backbone.get("num_segments", 8)
+    counts = {"model.cls_head.num_segments": config.model.cls_head.get("num_segments", 8)}
+    for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        for step in (config.get(loader) or {}).get("dataset", {}).get("pipeline", ()):
+            if step.get("type") in ("SampleFrames", "DenseSampleFrames") and step.get("clip_len") == 1:
+                counts[f"num_clips in {loader}"] = step.get("num_clips", 1)
+    for setting, count in counts.items():
+        if count != segments:
+            raise InputError(
+                f"{config.filename}: {setting} is {count}, but the backbone has {segments} segments"
+            )
+    if (config.model.get("test_cfg") or {}).get("max_testing_views"):
+        raise InputError(
+            f"{config.filename}: max_testing_views is broken for TSM in MMAction2; "
+            "lower test_dataloader.batch_size or the number of views"
+        )

@@ -1,0 +1,197 @@
+"""Training, from a config to checkpoints in its work folder."""
+
+import copy
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.hooks import Hook
+from mmengine.optim import OptimWrapper
+from mmengine.registry import OPTIM_WRAPPERS
+
+from mpu_action.engine.checkpoints import (
+    FORMAT_VERSION,
+    RECORD_KEY,
+    Checkpoint,
+    checkpoint_to_test,
+    epoch_checkpoints,
+    epoch_of,
+    read_checkpoint,
+)
+from mpu_action.engine.config import RunConfig
+from mpu_action.engine.data import loader_for, open_data
+from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
+from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
+from mpu_action.engine.weights import load_for_fine_tuning, load_for_testing
+from mpu_action.errors import InputError
+
+_VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
+
+
+class _TrainingRunner(QuietRunner):
+    class_names: tuple[str, ...] | None = None
+    resume_from: Checkpoint | None = None
+
+    def load_or_resume(self) -> None:
+        if self.resume_from is not None:
+            self.resume(self.resume_from.source)
+            self.say(
+                f"Resumed from {self.resume_from.source}, after epoch {self.epoch} of {self.max_epochs}."
+            )
+        elif self.cfg.get("load_from"):
+            self.say(load_for_fine_tuning(self.bare_model, str(self.cfg.load_from), self.class_names))
+        else:
+            self.say("No load_from is set: the weights start as the model initialises them.")
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Called by `resume` alone."""
+        assert self.resume_from is not None
+        contents = self.resume_from.contents
+        contents["meta"].pop("config", None)  # MMEngine would run it as Python
+        self.call_hook("after_load_checkpoint", checkpoint=contents)
+        load_for_testing(self.bare_model, self.resume_from)
+        self.bare_model.load_state_dict(
+            self.resume_from.weights, strict=False
+        )  # with the training-only parts
+        return contents
+
+
+class _RecordHook(Hook):
+    def __init__(self, record: dict[str, Any]) -> None:
+        self.record = record
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"][RECORD_KEY] = self.record
+        checkpoint["message_hub"]["log_scalars"] = {}  # a plain `torch.load` refuses their type
+        checkpoint["message_hub"]["resumed_keys"] = dict.fromkeys(
+            checkpoint["message_hub"]["runtime_info"], True
+        )
+
+
+def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = False) -> Path | None:
+    """Returns the checkpoint to test, on the first rank.
+
+    `resume` is a checkpoint, or True for the work folder's last one if it has any.
+    """
+    config = copy.deepcopy(config)
+    work_dir = Path(config.work_dir)
+    resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
+    class_names = _attach_data(config) if config.get("data") else None
+    _settle_seed(config, resume_from)
+    if resume_from is not None and not resume_from.fits_classes(class_names):
+        raise InputError(
+            f"{resume_from.source} was trained on other classes; to fine-tune it use --load-from"
+        )
+    record = {
+        "version": FORMAT_VERSION,
+        "class_names": class_names and list(class_names),
+        "config": config.as_json_values(),
+    }
+    hooks = [EpochSeedHook(), _take_checkpoint_hook(config), ProgressHook(), _RecordHook(record)]
+    if amp:
+        _use_mixed_precision(config)
+    if config.get("load_from") or resume_from is not None:
+        _skip_backbone_download(config)
+    config.update(test_dataloader=None, test_cfg=None, test_evaluator=None)
+
+    runner: _TrainingRunner = build_runner(config, _TrainingRunner)
+    runner.class_names, runner.resume_from = class_names, resume_from
+    for hook in hooks:
+        runner.register_hook(hook)
+    with config_errors(config):
+        if not len(runner.train_dataloader):
+            raise InputError(f"{config.filename}: the training set is smaller than one batch")
+        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+    with plain_worker_errors():
+        runner.train()
+    return checkpoint_to_test(work_dir) if runner.rank == 0 else None
+
+
+@OPTIM_WRAPPERS.register_module()
+class _BFloat16OptimWrapper(OptimWrapper):
+    """MMEngine's wrapper refuses the CPU. bfloat16 has the range of float32, so the loss needs no scaling."""
+
+    @contextmanager
+    def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
+        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+            yield
+
+
+def _use_mixed_precision(config: RunConfig) -> None:
+    config.optim_wrapper.type = "AmpOptimWrapper" if torch.cuda.is_available() else "_BFloat16OptimWrapper"
+
+
+def _checkpoint_to_resume(work_dir: Path, resume: bool | str | Path) -> Checkpoint | None:
+    existing = epoch_checkpoints(work_dir)
+    if not resume:
+        if earlier := next(work_dir.glob("*.pth"), None):
+            raise InputError(
+                f"{work_dir} already holds a run ({earlier.name}): pass --resume to go on with it, "
+                "or choose another --work-dir"
+            )
+        return None
+    if resume is True and not existing:
+        return None
+    checkpoint = read_checkpoint(existing[-1] if resume is True else resume)
+    if not ({"optimizer", "message_hub"} <= checkpoint.contents.keys() and "epoch" in checkpoint.meta):
+        raise InputError(
+            f"{checkpoint.source} has no training state to resume; to fine-tune it use --load-from"
+        )
+    if existing and epoch_of(existing[-1]) > checkpoint.meta["epoch"]:
+        raise InputError(
+            f"resuming {checkpoint.source} would overwrite {existing[-1]}: choose another --work-dir"
+        )
+    return checkpoint
+
+
+def _attach_data(config: RunConfig) -> tuple[str, ...]:
+    source = open_data(config)
+    config.train_dataloader = loader_for(config.train_dataloader, source.training_set())
+    validation = source.validation_set() if config.get("val_dataloader") else None
+    if validation is None:
+        config.update(dict.fromkeys(_VALIDATION_KEYS))
+    else:
+        config.val_dataloader = loader_for(config.val_dataloader, validation)
+    return source.class_names
+
+
+def _settle_seed(config: RunConfig, resume_from: Checkpoint | None) -> None:
+    """The sampler takes its seed before the Runner resumes, so the checkpoint's must be known by then."""
+    seed = config.setdefault("randomness", {}).get("seed")
+    earlier = None if resume_from is None else resume_from.meta.get("seed")
+    if resume_from is not None and None not in (seed, earlier) and seed != earlier:
+        raise InputError(
+            f"{resume_from.source} was trained with seed {earlier}, not {seed}: pass --seed {earlier}"
+        )
+    seed = next(each for each in (seed, earlier, 0) if each is not None)
+    if not (isinstance(seed, int) and 0 <= seed < 2**32):
+        raise InputError(f"the seed is {seed!r}; it must be a whole number from 0 to {2**32 - 1}")
+    config.randomness = {**config.randomness, "seed": seed}
+
+
+def _take_checkpoint_hook(config: RunConfig) -> SafeCheckpointHook:
+    if not config.get("train_cfg") or "max_epochs" not in config.train_cfg:
+        raise InputError(
+            f"{config.filename}: train_cfg needs max_epochs, since runs are saved and resumed by epoch"
+        )
+    hooks = dict(config.get("default_hooks") or {})
+    settings = {key: value for key, value in (hooks.get("checkpoint") or {}).items() if key != "type"}
+    supported = inspect.signature(SafeCheckpointHook).parameters
+    if unsupported := sorted(settings.keys() - supported.keys() - {"by_epoch", "save_last"}):
+        raise InputError(
+            f"{config.filename}: default_hooks.checkpoint takes {', '.join(supported)}, not {unsupported[0]}"
+        )
+    config.default_hooks = {**hooks, "checkpoint": None}
+    return SafeCheckpointHook(**{key: settings[key] for key in supported if key in settings})
+
+
+def _skip_backbone_download(config: RunConfig) -> None:
+    """Stock configs fetch ImageNet weights first, which the checkpoint would replace at once."""
+    backbone = config.model.get("backbone") or {}
+    if str(backbone.get("type")).startswith("ResNet"):
+        backbone["pretrained"] = None
+        if "TSM" in backbone["type"] or "3d" in backbone["type"]:
+            backbone["pretrained2d"] = False

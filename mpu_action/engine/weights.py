@@ -1,0 +1,105 @@
+"""Putting weights into a model, strictly. MMEngine would carry on with random ones where they do not match."""
+
+import re
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from mpu_action.engine.checkpoints import Checkpoint, read_checkpoint
+from mpu_action.errors import InputError
+
+TIMM_PREFIX = "timm:"
+_BACKBONE = "backbone."
+# DEAR's name for its debiasing branches, and ours. They play no part in a prediction.
+_TRAINING_ONLY = ("debias_head.", "cls_head.debias.")
+
+Weights = Mapping[str, Tensor]
+
+
+def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
+    """Every weight that a prediction uses must match."""
+    wanted, given = (
+        {key: value for key, value in weights.items() if not key.startswith(_TRAINING_ONLY)}
+        for weights in (model.state_dict(), checkpoint.weights)
+    )
+    _require_match(wanted, given, f"{checkpoint.source} does not fit the config's model")
+    model.load_state_dict(given, strict=False)
+
+
+def load_for_fine_tuning(model: nn.Module, source: str, class_names: tuple[str, ...] | None) -> str:
+    """Load the whole backbone, and the head where it is for the same classes. Returns what was loaded.
+
+    `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet.
+    """
+    state = model.state_dict()
+    backbone = {key: value for key, value in state.items() if key.startswith(_BACKBONE)}
+    head = {key: value for key, value in state.items() if key not in backbone}
+    if source.startswith(TIMM_PREFIX):
+        given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
+        same_classes = False
+    else:
+        checkpoint = read_checkpoint(source)
+        given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
+        if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
+            given = _from_image_resnet(given, backbone)
+
+    loaded = {key: value for key, value in given.items() if key.startswith(_BACKBONE)}
+    _require_match(backbone, loaded, f"the backbone in {source} does not fit the config's")
+    summary = f"Loaded the backbone ({len(loaded)} tensors) from {source}"
+    predicting = [key for key in head if not key.startswith(_TRAINING_ONLY)]
+    if same_classes and all(key in given and given[key].shape == head[key].shape for key in predicting):
+        loaded |= {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
+        summary += ", and its head"
+    else:
+        summary += "; the head is new"
+    model.load_state_dict(loaded, strict=False)
+    unused = sorted({".".join(key.split(".")[:2]) for key in given if key not in loaded})
+    return f"{summary}. Not used: {_some(unused)}." if unused else f"{summary}."
+
+
+def _require_match(wanted: Weights, given: Weights, failure: str) -> None:
+    missing = [key for key in wanted if key not in given and not key.endswith("num_batches_tracked")]
+    reshaped = [
+        f"{key} is {tuple(given[key].shape)}, not {tuple(value.shape)}"
+        for key, value in wanted.items()
+        if key in given and given[key].shape != value.shape
+    ]
+    extra = [key for key in given if key not in wanted]
+    faults = {"it lacks": missing, "shapes differ:": reshaped, "the model has no": extra}
+    if found := [f"{kind} {_some(keys)}" for kind, keys in faults.items() if keys]:
+        raise InputError(f"{failure}: {'; '.join(found)}")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
+
+
+def _timm_weights(name: str) -> Weights:
+    import timm
+
+    try:
+        return timm.create_model(name, pretrained=True).state_dict()
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot get timm's weights for {name}: {cause}") from None
+
+
+def _from_image_resnet(weights: Weights, backbone: Weights) -> dict[str, Tensor]:
+    """timm's and torchvision's ResNet names as MMAction2's, with kernels inflated where the model is 3-D."""
+    converted = {}
+    for key, value in weights.items():
+        if key.startswith("fc."):
+            continue
+        key = re.sub(r"\bconv(\d)\.", r"conv\1.conv.", key)
+        key = re.sub(r"\bbn(\d)\.", r"conv\1.bn.", key)
+        key = _BACKBONE + key.replace("downsample.0.", "downsample.conv.")
+        key = key.replace("downsample.1.", "downsample.bn.")
+        if (shifted := key.replace(".conv.weight", ".conv.net.weight")) in backbone:  # TSM wraps these
+            key = shifted
+        if key in backbone and value.ndim == 4 and backbone[key].ndim == 5:
+            steps = backbone[key].shape[2]
+            value = (
+                value[:, :, None].repeat(1, 1, steps, 1, 1) / steps
+            )  # a still video gives the image's output
+        converted[key] = value
+    return converted
