@@ -23,6 +23,7 @@ class ScoredSet:
         pass_probabilities (N, P, K): the same, for each of P stochastic passes
         log_alpha (N, K): from heads that give a Dirichlet without logits
         kernel (N, K): similarity to each class's centroid
+    A set read from one of DEAR's result files has only prediction, confidence and uncertainty, each (N,).
     """
 
     name: str
@@ -51,3 +52,10 @@ class Scores:
     keep: float = 0.95  # the share of that set which the threshold accepts
     protocol: Literal["video", "image"] = "video"  # which papers' tables this run compares with
     run: dict[str, Any] = field(default_factory=dict)  # JSON values: config name, seed, checkpoint and so on
+
+    def with_role(self, role: Role) -> tuple[ScoredSet, ...]:
+        return tuple(part for part in self.sets if part.role == role)
+
+    @property
+    def known(self) -> ScoredSet:
+        return self.with_role("known")[0]

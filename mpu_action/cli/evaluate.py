@@ -1,0 +1,48 @@
+"""`mpu-action evaluate`: figures from a score file, with no model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+from mpu_action.errors import InputError
+from mpu_action.files import set_aside
+
+HELP = "give the open-set figures of a score file, ours or DEAR's"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "scores", type=Path, metavar="SCORES", help="a score file, or a run folder that holds one"
+    )
+    add_settings(parser)
+    parser.add_argument(
+        "--threshold",
+        type=finite_number,
+        metavar="T",
+        help="answer 'unknown' above this uncertainty, in the scorer's units, instead of finding a threshold",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also save the figures and the report here")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with figures in percent")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mpu_action.evaluation.evaluate import evaluate
+    from mpu_action.evaluation.score_file import load_scores
+    from mpu_action.report.results import RESULT_NAMES, metrics_json, write_evaluation
+    from mpu_action.report.text import evaluation_text
+
+    if args.threshold is not None and (args.threshold_from or args.keep):
+        raise InputError("--threshold sets the threshold, so --threshold-from and --keep cannot apply")
+    scores = load_scores(args.scores)
+    try:
+        evaluation = evaluate(scores, args.scorer, args.threshold, settings_from(args))
+    except InputError as error:
+        raise InputError(f"{args.scores}: {error}") from error
+    if args.out:
+        set_aside(args.out, RESULT_NAMES)
+    text = write_evaluation(evaluation, args.out) if args.out else evaluation_text(evaluation)
+    if args.json:
+        for note in evaluation.notes:
+            print(f"Note: {note}", file=sys.stderr)
+    print(metrics_json(evaluation) if args.json else text)

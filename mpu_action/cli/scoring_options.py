@@ -1,0 +1,73 @@
+"""The options that `evaluate` and `compare` share."""
+
+import argparse
+import math
+from typing import TYPE_CHECKING
+
+from mpu_action.evaluation.class_lists import OVERLAPS
+
+if TYPE_CHECKING:
+    from mpu_action.evaluation.settings import Settings
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    from mpu_action.scoring.scorers import SCORERS, STORED
+
+    parser.add_argument(
+        "--scorer",
+        action="append",
+        default=[],
+        type=str.lower,
+        choices=[*SCORERS, STORED, "all"],
+        metavar="NAME",
+        help=f"one of {', '.join(SCORERS)}; {STORED} for a DEAR file's own uncertainty; all for every one "
+        "that applies. May be repeated (default: the run's own)",
+    )
+    parser.add_argument(
+        "--threshold-from",
+        choices=["train", "calibration"],
+        help="find the threshold on the training set, as DEAR does, or on the held-out calibration set "
+        "(default: as the run's config says)",
+    )
+    parser.add_argument(
+        "--keep", type=_share, metavar="SHARE", help="the share of that set to keep, such as 0.95"
+    )
+    parser.add_argument(
+        "--exclude",
+        type=str.lower,
+        choices=list(OVERLAPS),
+        help="leave out the HMDB-51 classes that overlap UCF-101: PSL's 8 or SOAR's 12",
+    )
+    parser.add_argument(
+        "--clamp", type=_clamp, metavar="C", help="limit logits to ±C before exp evidence, or 'none'"
+    )
+
+
+def settings_from(args: argparse.Namespace) -> "Settings":
+    from mpu_action.evaluation.settings import Settings
+
+    return Settings(args.threshold_from, args.keep, args.exclude, args.clamp)
+
+
+def finite_number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
+    return value
+
+
+def _share(text: str) -> float:
+    if not 0 < (value := finite_number(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not above 0 and at most 1; for 95% give 0.95")
+    return value
+
+
+def _clamp(text: str) -> float:
+    if text.lower() == "none":
+        return math.inf
+    if (value := finite_number(text)) <= 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number or 'none'")
+    return value

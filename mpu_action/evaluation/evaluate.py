@@ -1,0 +1,121 @@
+"""From a run's scores to all its figures, curves and per-sample verdicts, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpu_action.errors import InputError
+from mpu_action.evaluation.checks import check_scores
+from mpu_action.evaluation.method import MethodResult, evaluate_method
+from mpu_action.evaluation.optimisation import Margins, margins
+from mpu_action.evaluation.settings import Settings
+from mpu_action.scoring.dirichlet import MEASURES
+from mpu_action.scoring.scorers import SCORERS, STORED, applicable_scorers, scorer_named
+from mpu_action.scoring.scores import Scores
+
+ALL_SCORERS = "all"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores  # after `settings`, so its samples line up with the methods' verdicts
+    settings: Settings
+    methods: tuple[MethodResult, ...]  # the rows that were asked for
+    measures: dict[str, MethodResult]  # each of MEASURES that the run allows, be it a row or not
+    margins: dict[str, Margins]  # by set name, for the train and known sets
+    notes: tuple[str, ...]  # what a reader must know about these figures
+
+    @property
+    def main(self) -> MethodResult:
+        """The row of the model's own scorer, or else the first."""
+        return next((row for row in self.methods if row.scorer == self.scores.scorer), self.methods[0])
+
+
+def evaluate(
+    scores: Scores,
+    scorers: Sequence[str] = (),
+    threshold: float | None = None,
+    settings: Settings | None = None,
+) -> Evaluation:
+    """Judge the rows of `scores.methods`, or the named `scorers`; "all" is every one that can be applied.
+
+    `threshold` is in one scorer's units, so it leaves one row: the named scorer's, or else the model's own.
+    """
+    check_scores(scores)
+    settings = settings or Settings()
+    scores = settings.apply(scores)
+    rows = table_rows(scores, scorers or ([] if threshold is None else [scores.scorer]))
+    if threshold is not None:
+        if len(rows) > 1:
+            raise InputError("a threshold is in one scorer's units, so it cannot serve several scorers")
+        if not np.isfinite(threshold):
+            raise InputError(f"the threshold is {threshold}; it must be a finite number")
+    methods = tuple(evaluate_method(scores, label, name, threshold) for label, name in rows.items())
+
+    by_scorer = {method.scorer: method for method in methods}
+    measures = {
+        name: replace(by_scorer.get(name) or evaluate_method(scores, name, name), label=SCORERS[name].title)
+        for name in MEASURES
+        if not SCORERS[name].lacks(scores)
+    }
+    widths = {part.name: margins(scores, part) for part in (*scores.with_role("train"), scores.known)}
+    return Evaluation(
+        scores=scores,
+        settings=settings,
+        methods=methods,
+        measures=measures,
+        margins={name: width for name, width in widths.items() if width is not None},
+        notes=(*data_notes(scores, settings), *_method_notes(scores, methods)),
+    )
+
+
+def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
+    """Label -> scorer. A named scorer keeps the label that the run gives it."""
+    if scores.methods and not scorers:
+        return dict(scores.methods)
+    names: list[str] = []
+    for name in scorers or [scores.scorer]:
+        names += applicable_scorers(scores) if name == ALL_SCORERS else [name]
+    labels = {name: label for label, name in reversed(scores.methods.items())}
+    taken = set(scores.methods)
+
+    def label(name: str) -> str:
+        title = scorer_named(name).title
+        if "method" in scores.run:
+            title = f"{scores.run['method']} + {title}"
+        return labels.get(name) or (f"{title} scorer" if title in taken else title)
+
+    return {label(name): name for name in names}
+
+
+def data_notes(scores: Scores, settings: Settings) -> list[str]:
+    """Which samples the figures leave out."""
+    notes = [
+        f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} could not "
+        "be read and are in no figure."
+        for part in scores.sets
+        if part.skipped
+    ]
+    if settings.exclude:
+        notes.append(
+            f"The unknown classes that overlap UCF-101 by {settings.exclude.upper()}'s list are left out."
+        )
+    return notes
+
+
+def _method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
+    notes = []
+    if not scores.with_role("unknown"):
+        notes.append("There is no unknown set, so there are only closed-set figures.")
+    if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
+        others = [part.role for part in scores.sets if part.role in ("train", "calibration")]
+        others = [role for role in others if role != scores.threshold_from]
+        cause = (
+            "DEAR's files hold no threshold or training scores"
+            if scores.scorer == STORED
+            else f"There are no {scores.threshold_from} scores to find a threshold on"
+        )
+        remedy = "--threshold T" + (f" or --threshold-from {others[0]}" if others else "")
+        notes.append(f'{cause}. For Open maF1, the thresholded "AUC" and the kept shares, give {remedy}.')
+    return notes

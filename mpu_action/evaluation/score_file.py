@@ -1,0 +1,167 @@
+"""Score files: a NumPy `.npz` of plain arrays under a JSON header. Loading one never unpickles.
+
+header                        UTF-8 JSON: format, version and every field that is not an array
+sets/<n>/{ids,groups,labels}  of the header's n-th set
+sets/<n>/outputs/<name>
+last_layer/<name>
+"""
+
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from mpu_action.errors import InputError
+from mpu_action.evaluation.checks import check_scores
+from mpu_action.evaluation.dear_file import DEAR_KEYS, dear_scores
+from mpu_action.files import atomic_path
+from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.scores import ScoredSet, Scores
+
+SCORES_NAME = "scores.npz"
+_FORMAT = "mpu-action scores"
+_VERSION = 1
+# What zipfile and NumPy raise between them for bytes that are not what the archive's index promised.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    TokenError,
+    SyntaxError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
+
+
+def save_scores(path: Path | str, scores: Scores) -> None:
+    header = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "class_names": list(scores.class_names),
+        "scorer": scores.scorer,
+        "methods": dict(scores.methods),
+        "evidence": scores.evidence and asdict(scores.evidence),
+        "threshold_from": scores.threshold_from,
+        "keep": scores.keep,
+        "protocol": scores.protocol,
+        "run": scores.run,
+        "sets": [
+            {
+                "name": part.name,
+                "role": part.role,
+                "class_names": list(part.class_names),
+                "root": part.root,
+                "official_size": part.official_size,
+                "skipped": part.skipped,
+            }
+            for part in scores.sets
+        ],
+    }
+    arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)}
+    arrays |= {f"last_layer/{name}": values for name, values in scores.last_layer.items()}
+    for number, part in enumerate(scores.sets):
+        arrays[f"sets/{number}/ids"] = np.asarray(part.ids, dtype=str)
+        arrays[f"sets/{number}/groups"] = np.asarray(part.groups, dtype=str)
+        arrays[f"sets/{number}/labels"] = np.asarray(part.labels, dtype=np.int64)
+        arrays |= {f"sets/{number}/outputs/{name}": values for name, values in part.outputs.items()}
+    with atomic_path(Path(path)) as scratch, scratch.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def score_path(path: Path | str) -> Path:
+    """The score file that `path` means: itself, or the one in a run's folder."""
+    given = Path(path)
+    if given.is_dir() and not (given / SCORES_NAME).is_file():
+        raise InputError(f"{given}: this folder holds no {SCORES_NAME}; `mpu-action test` writes one")
+    if not given.exists():
+        raise InputError(f"{given}: no such file or folder")
+    return given / SCORES_NAME if given.is_dir() else given
+
+
+def load_scores(path: Path | str) -> Scores:
+    """Read our score file, a run folder that holds one, or one of DEAR's result files."""
+    file = score_path(path)
+    try:
+        arrays = _read_arrays(file)
+        if "header" in arrays:
+            scores = _our_scores(arrays)
+        elif arrays.keys() & DEAR_KEYS:
+            scores = dear_scores(arrays, file.stem.removesuffix("_result"))
+        else:
+            raise InputError(
+                f"neither our score file nor DEAR's, which holds {', '.join(DEAR_KEYS)}; "
+                f"this holds {', '.join(list(arrays)[:8]) or 'no arrays'}"
+            )
+        check_scores(scores)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    return scores
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError("not a score file: it is not a NumPy .npz archive")
+        file.seek(0)
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                members = {name: archive[name] for name in archive.files}
+        except _DAMAGE as error:
+            if "allow_pickle" in str(error):
+                raise InputError(
+                    "it holds pickled objects, which could run code, so it is not loaded"
+                ) from error
+            raise InputError(f"the file is damaged or cut short ({error})") from error
+    return {name: member for name, member in members.items() if isinstance(member, np.ndarray)}
+
+
+def _our_scores(arrays: dict[str, np.ndarray]) -> Scores:
+    def under(prefix: str) -> dict[str, np.ndarray]:
+        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+    try:
+        header = json.loads(arrays["header"].tobytes())
+        if header["format"] != _FORMAT:
+            raise InputError(f"not a score file: its format is {header['format']!r}")
+        if header["version"] > _VERSION:
+            raise InputError(
+                f"a newer mpu-action wrote it (format version {header['version']}, and this one reads "
+                f"up to {_VERSION}); upgrade mpu-action"
+            )
+        sets = tuple(
+            ScoredSet(
+                name=str(part["name"]),
+                role=str(part["role"]),  # type: ignore[arg-type]
+                ids=arrays[f"sets/{number}/ids"],
+                groups=arrays[f"sets/{number}/groups"],
+                labels=arrays[f"sets/{number}/labels"],
+                outputs=under(f"sets/{number}/outputs/"),
+                class_names=tuple(map(str, part["class_names"])),
+                root=part["root"] and str(part["root"]),
+                official_size=None if part["official_size"] is None else int(part["official_size"]),
+                skipped=dict(part["skipped"]),
+            )
+            for number, part in enumerate(header["sets"])
+        )
+        return Scores(
+            class_names=tuple(map(str, header["class_names"])),
+            sets=sets,
+            scorer=str(header["scorer"]),
+            methods={label: str(scorer) for label, scorer in dict(header["methods"]).items()},
+            evidence=None if header["evidence"] is None else Evidence(**header["evidence"]),
+            last_layer=under("last_layer/"),
+            threshold_from=header["threshold_from"],
+            keep=float(header["keep"]),
+            protocol=header["protocol"],
+            run=dict(header["run"]),
+        )
+    except KeyError as error:
+        raise InputError(f"the file is damaged: it lacks {error}") from error
+    except (TypeError, ValueError) as error:
+        raise InputError(f"its header is damaged ({error})") from error

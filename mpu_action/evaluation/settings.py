@@ -1,0 +1,69 @@
+"""Judging a run under other settings than it was tested with, which needs no new inference."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from mpu_action.errors import InputError
+from mpu_action.evaluation.class_lists import OVERLAPS
+from mpu_action.scoring.scores import ScoredSet, Scores
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None leaves each as the run has it."""
+
+    threshold_from: Literal["train", "calibration"] | None = None
+    keep: float | None = None
+    exclude: str | None = None  # a key of OVERLAPS
+    clamp: float | None = None  # infinity for no clamp
+
+    def apply(self, scores: Scores) -> Scores:
+        if self.threshold_from is not None or self.keep is not None:
+            source = self.threshold_from or scores.threshold_from
+            if not scores.with_role(source):
+                raise InputError(f"it holds no {source} set to find a threshold on")
+            scores = replace(
+                scores, threshold_from=source, keep=scores.keep if self.keep is None else self.keep
+            )
+        if self.clamp is not None:
+            if (
+                scores.evidence is None
+                or scores.evidence.function != "exp"
+                or "log_alpha" in scores.known.outputs
+            ):
+                raise InputError("the clamp applies to the logits of exp evidence, and it holds none")
+            clamp = None if self.clamp == np.inf else self.clamp
+            scores = replace(scores, evidence=replace(scores.evidence, clamp=clamp))
+        if self.exclude is not None:
+            scores = _without_overlap(scores, self.exclude)
+        return scores
+
+
+def _without_overlap(scores: Scores, paper: str) -> Scores:
+    if paper not in OVERLAPS:
+        raise InputError(f"there is no list of classes {paper!r}; choose from {', '.join(OVERLAPS)}")
+    unknown_names = [name for part in scores.with_role("unknown") for name in part.class_names]
+    if not any(name.lower() in OVERLAPS[paper] for name in unknown_names):
+        raise InputError(
+            f"its unknown sets have none of the HMDB-51 classes that {paper.upper()} leaves out "
+            f"({', '.join(OVERLAPS[paper])})"
+        )
+    sets = (_without(part, OVERLAPS[paper]) if part.role == "unknown" else part for part in scores.sets)
+    return replace(scores, sets=tuple(sets))
+
+
+def _without(part: ScoredSet, names: tuple[str, ...]) -> ScoredSet:
+    dropped = [label for label, name in enumerate(part.class_names) if name.lower() in names]
+    kept = ~np.isin(part.labels, dropped)
+    if not kept.any():
+        raise InputError(f"the set {part.name!r} has only overlapping classes, so nothing would be left")
+    return replace(
+        part,
+        ids=part.ids[kept],
+        groups=part.groups[kept],
+        labels=part.labels[kept],
+        outputs={name: values[kept] for name, values in part.outputs.items()},
+        official_size=part.official_size and max(1, round(part.official_size * kept.mean())),
+    )

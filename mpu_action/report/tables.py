@@ -1,0 +1,41 @@
+"""A table of text cells, and its plain-text form."""
+
+import unicodedata
+from dataclasses import dataclass
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    notes: tuple[str, ...] = ()
+    text_columns: tuple[int, ...] = (0,)  # aligned left; the others hold numbers
+    best: frozenset[tuple[int, int]] = frozenset()  # (row, column) of the cells to set in bold
+
+
+def number(value: float | None, spread: float | None = None, sign: str = "") -> str:
+    if value is None:
+        return MISSING
+    return f"{value:{sign}.2f}" + ("" if spread is None else f" ± {spread:.2f}")
+
+
+def printable(text: str) -> str:
+    """Names come from files: their control characters must not break a line or drive the terminal."""
+    return "".join(" " if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char for char in text)
+
+
+def as_text(table: Table) -> str:
+    lines = [[printable(cell) for cell in row] for row in (table.header, *table.rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    body = [
+        "  ".join(
+            cell.ljust(width) if column in table.text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
+        ).rstrip()
+        for line in lines
+    ]
+    return "\n".join([printable(table.title), *body, *map(printable, table.notes)])

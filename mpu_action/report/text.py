@@ -1,0 +1,173 @@
+"""One run's evaluation as sentences and tables."""
+
+from collections.abc import Iterable, Sequence
+
+from mpu_action.evaluation.evaluate import Evaluation
+from mpu_action.evaluation.figures import FIGURES
+from mpu_action.evaluation.method import MethodResult
+from mpu_action.report.tables import MISSING, Table, as_text, number, printable
+from mpu_action.scoring.scorers import scorer_named
+
+_OPEN_SET_COLUMNS = ("open_maf1", "thresholded_auc", "auroc", "aupr", "fpr95", "oscr")
+_KEPT_COLUMNS = ("known_kept", "known_kept_and_right")
+_KNOWN_COLUMNS = (
+    "accuracy",
+    "misclassification_ap",
+    "misclassification_auroc",
+    "calibration_error",
+    "consistency",
+    "consistency_correct",
+)
+
+
+def evaluation_text(evaluation: Evaluation) -> str:
+    blocks = [
+        "\n".join(map(printable, headline(evaluation))),
+        *map(as_text, evaluation_tables(evaluation)),
+        "\n".join(f"Note: {printable(note)}" for note in evaluation.notes),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def headline(evaluation: Evaluation) -> list[str]:
+    """In plain words, what the main method does with the test samples."""
+    scores, method = evaluation.scores, evaluation.main
+    known, unknown = scores.known, len(scores.class_names)
+    noun = "clips" if scores.protocol == "video" else "images"
+    verdicts = method.verdicts[known.name]
+
+    def count(part: int, whole: int) -> str:
+        return f"{part:,} ({100 * part / whole:.1f}%)"
+
+    total = len(known.ids)
+    opening = f"{method.label}: of {total:,} known {noun},"
+    if verdicts.decisions is None:
+        return [f"{opening} {count((verdicts.predictions == known.labels).sum(), total)} are named rightly."]
+    kept, right = (verdicts.decisions < unknown).sum(), (verdicts.decisions == known.labels).sum()
+    lines = [f"{opening} {count(kept, total)} are kept, and {count(right, total)} kept and named rightly."]
+    for name in method.unknown:
+        rejected = method.verdicts[name].decisions == unknown
+        lines.append(
+            f"Of {len(rejected):,} unknown {noun} ({name}), {count(rejected.sum(), len(rejected))} are caught."
+        )
+    return lines
+
+
+def evaluation_tables(evaluation: Evaluation) -> list[Table]:
+    """The tables that have something to show, each with the conventions of its figures."""
+    methods, scores = evaluation.methods, evaluation.scores
+    if scores.protocol == "image":
+        tables = [_image_table(evaluation)] if scores.with_role("unknown") else []
+    else:
+        tables = [
+            _figure_table(
+                f"{scores.known.name} → {part.name}, in percent", methods, _OPEN_SET_COLUMNS, part.name
+            )
+            for part in scores.with_role("unknown")
+        ]
+    tables.append(_threshold_table(evaluation))
+    tables.append(_figure_table(f"Known test set ({scores.known.name}), in percent", methods, _KNOWN_COLUMNS))
+    tables += [_margin_table(evaluation), _shift_table(evaluation)]
+    return [table for table in tables if table.rows]
+
+
+def conventions(keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(
+        f"{figure.title}: {figure.convention}{'' if figure.higher_is_better else '; lower is better'}."
+        for figure in map(FIGURES.__getitem__, keys)
+    )
+
+
+def _figure_table(
+    title: str, methods: Sequence[MethodResult], keys: Sequence[str], unknown_set: str | None = None
+) -> Table:
+    figures = [method.figures_against(unknown_set) for method in methods]
+    shown = [key for key in keys if any(row[key] is not None for row in figures)]
+    rows = tuple(
+        (method.label, *(number(row[key], row.get(f"{key}_std")) for key in shown))
+        for method, row in zip(methods, figures, strict=True)
+    )
+    return Table(title, ("Method", *(FIGURES[key].title for key in shown)), rows, conventions(shown))
+
+
+def _image_table(evaluation: Evaluation) -> Table:
+    names = list(evaluation.main.unknown)
+    rows = tuple(
+        (
+            method.label,
+            *(
+                f"{number(each.figures['ood_ap'])} / {number(each.figures['auroc'])}"
+                for each in method.unknown.values()
+            ),
+        )
+        for method in evaluation.methods
+    )
+    title = f"{evaluation.scores.known.name} against each unknown set: OOD AP / AUROC, in percent"
+    return Table(title, ("Method", *(f"→{name}" for name in names)), rows, conventions(("ood_ap", "auroc")))
+
+
+def _threshold_table(evaluation: Evaluation) -> Table:
+    scores, names = evaluation.scores, list(evaluation.main.unknown)
+    deciding = [method for method in evaluation.methods if method.threshold_from]
+    rows = tuple(
+        (
+            method.label,
+            *(number(method.figures[key]) for key in _KEPT_COLUMNS),
+            *(number(each.figures["unknown_rejected"]) for each in method.unknown.values()),
+            MISSING if method.threshold is None else f"{method.threshold:.6g}",
+            "decides by itself" if method.threshold is None else scorer_named(method.scorer).unit,
+        )
+        for method in deciding
+    )
+    rejected = (
+        [FIGURES["unknown_rejected"].title] if len(names) == 1 else [f"{name} rejected" for name in names]
+    )
+    header = ("Method", *(FIGURES[key].title for key in _KEPT_COLUMNS), *rejected, "Threshold", "Uncertainty")
+    note = "A sample is unknown if its uncertainty is above the threshold"
+    if any(method.threshold_from == scores.threshold_from for method in deciding):
+        source = (
+            "training samples (DEAR's rule)" if scores.threshold_from == "train" else "held-out known samples"
+        )
+        size = len(scores.with_role(scores.threshold_from)[0].ids)
+        note += f", which keeps {100 * scores.keep:g}% of the {size:,} {source}"
+    return Table("At the threshold, in percent", header, rows, (f"{note}.",), (0, len(header) - 1))
+
+
+def _margin_table(evaluation: Evaluation) -> Table:
+    titles = {
+        "logit_median": "Logit median",
+        "logit_p10": "Logit 10th pct.",
+        "geometric_median": "Geometric median",
+        "geometric_p10": "Geometric 10th pct.",
+        "at_clamp": "At the clamp, %",
+    }
+    summaries = {name: margins.summary() for name, margins in evaluation.margins.items()}
+    shown = [key for key in titles if any(summary[key] is not None for summary in summaries.values())]
+    rows = tuple((name, *(number(summary[key]) for key in shown)) for name, summary in summaries.items())
+    notes = ["Logit: the true class's lead over its nearest rival."]
+    if "geometric_median" in shown:
+        notes.append(
+            "Geometric: the distance to the nearest decision boundary, over the spread of the features."
+        )
+    return Table("Margins", ("Set", *(titles[key] for key in shown)), rows, tuple(notes))
+
+
+def _shift_table(evaluation: Evaluation) -> Table:
+    others = [method for method in evaluation.methods if method.scorer not in evaluation.measures]
+    methods = [method for method in (*evaluation.measures.values(), *others) if method.shifts]
+    columns = [
+        {(shift.corruption, shift.level): shift.figures for shift in method.shifts} for method in methods
+    ]
+    rows = tuple(
+        (
+            f"{corruption} {level}",
+            number(figures["accuracy"]),
+            *(number(column.get((corruption, level), {}).get("auroc")) for column in columns),
+        )
+        for (corruption, level), figures in (columns[0] if columns else {}).items()
+        if level > 0
+    )
+    header = ("Corruption", "Accuracy", *(method.label for method in methods))
+    return Table(
+        "Corrupted known samples: accuracy, and AUROC against the clean ones, in percent", header, rows
+    )

@@ -1,0 +1,148 @@
+"""Distances in feature space. Each takes features (N, D) and gives an uncertainty (N,)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_ROWS_AT_ONCE = 512
+# Features have length 1, so this matters only when a class's samples do not differ at all.
+_SMALLEST_VARIANCE = 1e-12
+
+
+def unit_length(features: ArrayLike) -> np.ndarray:
+    """The rows scaled to length 1, in float64. A row of zeros stays as it is."""
+    values = np.asarray(features, dtype=np.float64)
+    lengths = np.linalg.norm(values, axis=-1, keepdims=True)
+    return values / np.where(lengths > 0, lengths, 1)
+
+
+@dataclass(frozen=True)
+class Mahalanobis:
+    """Gaussians with one shared covariance, around each class's mean of the L2-normalised features.
+
+    It is three plain arrays: store `vars(model)` and restore it with `Mahalanobis(**arrays)`. The covariance
+    is kept as its R ≤ min(N, D) principal axes, so few samples of wide features make a small model.
+    """
+
+    means: np.ndarray  # (K, D), for the labels that occur, in ascending order
+    axes: np.ndarray  # (R, D), orthonormal
+    variances: np.ndarray  # (R + 1,): along each axis, and last along every other direction
+
+    @classmethod
+    def fit(cls, features: ArrayLike, labels: ArrayLike, shrinkage: float | None = None) -> "Mahalanobis":
+        """`shrinkage`, from 0 to 1, pulls the covariance towards a sphere. None takes Ledoit and Wolf's."""
+        points = unit_length(features)
+        classes, index = np.unique(np.asarray(labels), return_inverse=True)
+        means = np.stack([points[index == number].mean(axis=0) for number in range(len(classes))])
+        residuals = points - means[index]
+        spectrum, axes = _principal_axes(residuals)
+        if shrinkage is None:
+            shrinkage = _ledoit_wolf(residuals, spectrum)
+        sphere = spectrum.sum() / points.shape[1]
+        variances = (1 - shrinkage) * np.append(spectrum, 0) + shrinkage * sphere
+        return cls(means, axes, np.maximum(variances, _SMALLEST_VARIANCE))
+
+    def distances(self, features: ArrayLike) -> np.ndarray:
+        """The squared distance to each class's mean, (N, K)."""
+        means, axes = self.means.astype(np.float64), self.axes.astype(np.float64)
+        centre = means.mean(axis=0)
+        points, means = unit_length(features) - centre, means - centre
+        along, means_along = points @ axes.T, means @ axes.T
+        deviations = np.sqrt(self.variances[:-1], dtype=np.float64)
+        distances = _squared_distances(along / deviations, means_along / deviations)
+        if len(axes) < axes.shape[1]:
+            across = _squared_distances(points, means) - _squared_distances(along, means_along)
+            distances += np.maximum(across, 0) / self.variances[-1]
+        return distances
+
+    def uncertainty(self, features: ArrayLike) -> np.ndarray:
+        """The squared distance to the nearest class."""
+        return self.distances(features).min(axis=1)
+
+
+@dataclass(frozen=True)
+class RelativeMahalanobis:
+    """RMDS: the distance to the nearest class, less that under one Gaussian fitted to all classes."""
+
+    classes: Mahalanobis
+    background: Mahalanobis
+
+    @classmethod
+    def fit(
+        cls, features: ArrayLike, labels: ArrayLike, shrinkage: float | None = None
+    ) -> "RelativeMahalanobis":
+        return cls(
+            Mahalanobis.fit(features, labels, shrinkage),
+            Mahalanobis.fit(features, np.zeros_like(labels), shrinkage),
+        )
+
+    def uncertainty(self, features: ArrayLike) -> np.ndarray:
+        return self.classes.uncertainty(features) - self.background.uncertainty(features)
+
+
+@dataclass(frozen=True)
+class NearestNeighbours:
+    """The distance to the k-th nearest L2-normalised training feature."""
+
+    points: np.ndarray  # (N, D)
+    k: int
+
+    @classmethod
+    def fit(cls, features: ArrayLike) -> "NearestNeighbours":
+        """k is one for every 1,000 samples, as OpenOOD's 50 is for CIFAR's 50,000."""
+        points = unit_length(features)
+        return cls(points, max(1, round(len(points) / 1000)))
+
+    def uncertainty(self, features: ArrayLike) -> np.ndarray:
+        queries = unit_length(features)
+        squared = np.empty(len(queries))
+        for start in range(0, len(queries), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            distances = _squared_distances(queries[rows], self.points)
+            squared[rows] = np.partition(distances, self.k - 1, axis=1)[:, self.k - 1]
+        return np.sqrt(squared)
+
+
+def boundary_distances(logits: ArrayLike, weight: ArrayLike, classes: np.ndarray) -> np.ndarray:
+    """How far each feature lies on the side of `classes` (N,) from the boundary with every class, (N, K).
+
+    It is 0 against the class itself, and against any class with the same weights.
+    """
+    values, rows = np.asarray(logits, dtype=np.float64), np.asarray(weight, dtype=np.float64)
+    spans = np.stack([np.linalg.norm(rows - row, axis=1) for row in rows])[classes]
+    leads = np.take_along_axis(values, classes[:, None], axis=1) - values
+    return np.divide(leads, spans, out=np.zeros_like(leads), where=spans > 0)
+
+
+def fdbd(features: ArrayLike, logits: ArrayLike, weight: ArrayLike, train_mean: np.ndarray) -> np.ndarray:
+    """Minus the summed distance to the decision boundaries, over the distance to the training mean."""
+    to_boundaries = boundary_distances(logits, weight, np.argmax(logits, axis=1)).sum(axis=1)
+    to_mean = np.linalg.norm(np.asarray(features, dtype=np.float64) - train_mean, axis=1)
+    return -to_boundaries / np.maximum(to_mean, 1e-12)
+
+
+def _squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    lengths = np.einsum("ij,ij->i", points, points)[:, None] + np.einsum("ij,ij->i", others, others)
+    return np.maximum(lengths - 2 * points @ others.T, 0)
+
+
+def _principal_axes(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance's non-zero eigenvalues (R,) and their axes (R, D), from the smaller Gram matrix."""
+    count, width = residuals.shape
+    few = count < width
+    squares, vectors = np.linalg.eigh(residuals @ residuals.T if few else residuals.T @ residuals)
+    real = squares > max(squares[-1] * 1e-10, _SMALLEST_VARIANCE)
+    squares, vectors = squares[real], vectors[:, real]
+    axes = (vectors / np.sqrt(squares)).T @ residuals if few else vectors.T
+    return squares / count, np.ascontiguousarray(axes)
+
+
+def _ledoit_wolf(residuals: np.ndarray, spectrum: np.ndarray) -> float:
+    """scikit-learn's estimate, from the eigenvalues at hand instead of two more D×D products."""
+    count, width = residuals.shape
+    squared_norm = (spectrum**2).sum()
+    from_sphere = squared_norm - spectrum.sum() ** 2 / width
+    noise = (((residuals**2).sum(axis=1) ** 2).mean() - squared_norm) / count
+    # Two samples of one class give an estimate of 0, for a covariance that is singular.
+    return float(np.clip(noise / from_sphere, 1e-4, 1)) if from_sphere > 0 else 1.0
