@@ -40,7 +40,9 @@ def check_file(path: Path) -> None:
     if status.st_size == 0:
         raise VideoError(path, "the file is empty")
     if status.st_size < declared:
-        raise VideoError(path, f"the file is cut off: it has {status.st_size:,} of {declared:,} bytes")
+        raise VideoError(
+            path, f"the file is cut off: it has {status.st_size:,} bytes of {declared:,} or more"
+        )
 
 
 def open_video(path: Path) -> tuple[InputContainer, VideoStream]:

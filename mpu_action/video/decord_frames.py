@@ -18,43 +18,54 @@ class DecordUnsuitable(Exception):
 
 
 class DecordFrames:
-    """decord's reader, opened only if it agrees with PyAV on the video's length and first picture."""
+    """decord's reader, used only if it agrees with PyAV on the video's length and first picture.
+
+    It never seeks: after a seek to a key frame that is not a clean start (open GOP, intra refresh),
+    decord returns wrong frames with no error.
+    """
 
     def __init__(self, frames: PyAVFrames, first_picture: np.ndarray) -> None:
         if frames.codec not in _CODECS:
             raise DecordUnsuitable(f"coded with {frames.codec}")
-        # decord takes every packet for a frame, and every key frame for a clean start.
-        if not frames.counted_from_packets or frames.packets.trimmed or frames.packets.open_gop:
+        if not frames.counted_from_packets or frames.packets.trimmed:  # decord takes each packet for a frame
             raise DecordUnsuitable("whose packets do not map plainly to frames")
         try:
             import decord  # not earlier: importing it before CUDA starts can crash
         except (ImportError, OSError, RuntimeError) as error:
             raise InputError(f"decord cannot be loaded ({error}); use the decoder 'pyav'") from None
 
+        self._decord = decord
+        self._errors = (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration)
         self._path = frames.path
-        self._errors = (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, UnicodeError)
+        self._length = len(frames)
         try:
-            # By default decord puts a neighbour in the place of a frame that fails.
-            self._reader = decord.VideoReader(str(frames.path.absolute()), num_threads=1, fault_tol=0)
-            first = self._reader.next().asnumpy()
-        except self._errors:
+            self._restart()
+        except (*self._errors, UnicodeError):
             raise DecordUnsuitable("that it fails to open") from None
-        if len(self._reader) != len(frames):
+        if len(self._reader) != self._length:
             raise DecordUnsuitable("whose frames it miscounts")
-        if first.shape != first_picture.shape or _mean_difference(first, first_picture) > _ROUNDING_LEVELS:
+        first = self._current.asnumpy().astype(np.int16)
+        if first.shape != first_picture.shape or np.abs(first - first_picture).mean() > _ROUNDING_LEVELS:
             raise DecordUnsuitable("whose colours or orientation it changes")
 
     def picture(self, number: int, shape: Sequence[int]) -> np.ndarray:
         """Return upright uint8 RGB with the height and width in `shape`."""
         try:
-            self._reader.seek_accurate(number)
-            picture = self._reader.next().asnumpy()
-        except (*self._errors, StopIteration):
-            raise VideoError(self._path, f"the file is damaged: frame {number} does not decode") from None
+            if number < self._number:
+                self._restart()
+            while self._number < number:
+                self._current = self._reader.next()
+                self._number += 1
+        except self._errors:
+            self._number = self._length  # the decoder's place is lost, so the next call starts afresh
+            raise VideoError(self._path, f"the file is damaged: decord cannot reach frame {number}") from None
+        picture = self._current.asnumpy()
         if picture.shape[:2] == tuple(shape):
             return picture
         return np.asarray(Image.fromarray(picture).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
-
-def _mean_difference(one: np.ndarray, other: np.ndarray) -> float:
-    return float(np.abs(one.astype(np.int16) - other).mean())
+    def _restart(self) -> None:
+        # By default decord puts a neighbour in the place of a frame that fails.
+        self._reader = self._decord.VideoReader(str(self._path.absolute()), num_threads=1, fault_tol=0)
+        self._current = self._reader.next()
+        self._number: int = 0

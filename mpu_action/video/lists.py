@@ -23,7 +23,7 @@ _LABEL = re.compile(r"[+-]?[0-9]{1,18}")
 
 @dataclass(frozen=True)
 class Clip:
-    """One line of a list: a path relative to the list's root, a label from 0, and the line's number from 1."""
+    """One line of a list: a path below the list's root, a label from 0, and the line's number from 1."""
 
     path: str
     label: int

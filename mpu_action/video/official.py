@@ -71,7 +71,8 @@ def ucf101_videos(splits: Path, subset: str, split: int) -> dict[str, list[str]]
         folder, _, name = line.split()[0].replace("\\", "/").partition("/")
         if folder.casefold() not in classes or not name:
             raise InputError(
-                f"{file}, line {number}: expected Class/video.avi with a class of classInd.txt, but found {line!r}"
+                f"{file}, line {number}: expected Class/video.avi with a class of classInd.txt, "
+                f"but found {line!r}"
             )
         videos[classes[folder.casefold()]].append(name)
     return videos

@@ -36,7 +36,6 @@ class PacketIndex:
         stores_times: the container holds each frame's true time, so frames can be identified by it.
         one_frame_each: every timestamp stands for one frame.
         trimmed: some packets are decoded but not shown, as after a cut without re-encoding.
-        open_gop: some frames are shown before the key frame that they follow in the file.
         ends_mid_packet: the file ends inside its last packet.
     """
 
@@ -46,7 +45,6 @@ class PacketIndex:
     stores_times: bool = False
     one_frame_each: bool = False
     trimmed: bool = False
-    open_gop: bool = False
     ends_mid_packet: bool = False
 
 
@@ -72,8 +70,6 @@ def index_packets(container: InputContainer, stream: VideoStream) -> PacketIndex
             index.timestamps.append(packet.pts)
             if packet.is_keyframe and (mark := _mark(packet)):
                 index.keys.append(mark)
-            elif index.keys and packet.pts < index.keys[-1].pts:
-                index.open_gop = True
     return index
 
 

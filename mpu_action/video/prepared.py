@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -118,5 +119,5 @@ def _how_to_prepare(folder: Path) -> str:
     )
     options = "" if task == "full" else f" --task {task} --allow-missing"
     if folder != Path(DEFAULT_FOLDERS[task]):
-        options += f" --out {folder}"
-    return f"Make it with `mpu-action prepare ROOT{options}`, where ROOT holds UCF-101, HMDB-51 and their splits."
+        options += f" --out {shlex.quote(str(folder))}"
+    return f"Make it with `mpu-action prepare ROOT{options}`, where ROOT holds UCF-101 and HMDB-51."
