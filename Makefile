@@ -26,7 +26,7 @@ install: .venv/installed
 # MMAction2 brings OpenCV builds that need libGL. The headless one works everywhere, if it is installed last.
 define install
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --editable $(1)
-	$(BIN)/pip install --no-compile --force-reinstall --no-deps opencv-python-headless
+	$(BIN)/pip install --editable $(1)
+	$(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
 endef

@@ -2,6 +2,7 @@
 
 import sys
 import types
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,8 @@ def _allow_mmengine_checkpoints() -> None:
     torch.serialization.add_safe_globals(allowed)
 
 
+# mmcv-lite lacks the compiled operators, of which we use none.
+warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
 _require_working_opencv()
 _stand_in_for_missing_localizer()
 _skip_multimodal_models()

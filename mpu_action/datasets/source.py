@@ -7,7 +7,7 @@ from mmengine import Registry
 
 from mpu_action.scoring.scores import ScoredSet
 
-DATA_SOURCES = Registry("data source")
+DATA_SOURCES = Registry("data source", scope="mmaction")
 
 
 @dataclass(frozen=True)
