@@ -114,7 +114,7 @@ def looped(source: Path, target: Path, times: int) -> Path:
         for _ in range(times):
             with av.open(str(source)) as container:
                 original = container.streams.video[0]
-                stream = output.streams[0] if output.streams else output.add_stream_from_template(original)
+                stream = output.streams.video[0] if offset else output.add_stream_from_template(original)
                 for packet in container.demux(original):
                     if packet.pts is not None and packet.dts is not None:
                         packet.pts += offset

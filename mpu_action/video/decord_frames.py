@@ -1,6 +1,7 @@
 """Decoding with decord, for the videos that it gets right."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -23,6 +24,9 @@ class DecordFrames:
     It never seeks: after a seek to a key frame that is not a clean start (open GOP, intra refresh),
     decord returns wrong frames with no error.
     """
+
+    _number: int
+    _current: Any  # the frame with that number, as decord's array
 
     def __init__(self, frames: PyAVFrames, first_picture: np.ndarray) -> None:
         if frames.codec not in _CODECS:
@@ -68,4 +72,4 @@ class DecordFrames:
         # By default decord puts a neighbour in the place of a frame that fails.
         self._reader = self._decord.VideoReader(str(self._path.absolute()), num_threads=1, fault_tol=0)
         self._current = self._reader.next()
-        self._number: int = 0
+        self._number = 0

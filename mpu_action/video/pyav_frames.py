@@ -27,6 +27,12 @@ class PyAVFrames:
     must carry the expected timestamp.
     """
 
+    _timestamps: np.ndarray  # of each frame, in the order of display
+    _timed: bool  # the timestamps identify the frames
+    _number: int
+    _current: VideoFrame  # the frame with that number
+    _upcoming: Iterator[VideoFrame]
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._container, self._stream = open_video(path)
@@ -43,7 +49,7 @@ class PyAVFrames:
 
     def close(self) -> None:
         self._kept = []
-        self._upcoming: Iterator[VideoFrame] = iter(())
+        self._upcoming = iter(())
         self._container.close()
 
     def frame(self, number: int) -> VideoFrame:
