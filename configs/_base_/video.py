@@ -6,6 +6,7 @@ model = dict(
     ),
     cls_head=dict(num_classes=None, dropout_ratio=0.5),  # None: as many as the data has
 )
+channels_last = True
 data = dict(type="PreparedVideos", skip_unreadable=False)
 train_dataloader = dict(batch_size=8, sampler=dict(type="DefaultSampler", shuffle=True))
 # Validation runs on the held-out list, where the data has one, and never on test videos.

@@ -19,6 +19,7 @@ from mpu_action.engine.checks import check_tsm_settings
 from mpu_action.engine.config import RunConfig
 from mpu_action.errors import InputError
 from mpu_action.files import write_text
+from mpu_action.speed import reuse_freed_memory, use_channels_last
 
 _run_numbers = itertools.count(1)
 
@@ -43,6 +44,12 @@ class QuietRunner(Runner):
                 handler.addFilter(_is_worth_showing)
         return logger
 
+    def build_model(self, model: Any) -> nn.Module:
+        built = super().build_model(model)
+        if self.cfg.get("channels_last"):  # not by default, since some stock models call `view` on activations
+            use_channels_last(built)
+        return built
+
     def dump_config(self) -> None:
         # MMEngine would write into the work folder, over a config of the same name that lies there.
         if self.rank == 0:
@@ -55,6 +62,7 @@ def _is_worth_showing(record: logging.LogRecord) -> bool:
 
 def build_runner(config: RunConfig, runner_class: type[QuietRunner] = QuietRunner) -> Any:
     check_tsm_settings(config)
+    reuse_freed_memory()
     register_all_modules(init_default_scope=False)
     # Loggers and message hubs are shared by name, and runs in one process can start in the same second.
     config.experiment_name = f"{config.get('experiment_name') or config.name}_{next(_run_numbers)}"

@@ -1,0 +1,24 @@
+"""Settings that make a network faster on the CPU without changing what it computes."""
+
+import ctypes
+import platform
+
+import torch
+from torch import nn
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def reuse_freed_memory() -> None:
+    """glibc gives each large block back to the system, so every step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(setting, 1 << 30)
+
+
+def use_channels_last(model: nn.Module) -> None:
+    """The layout that convolution kernels work in, which saves two copies for each layer."""
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d | nn.Conv3d):
+            layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
+            module.weight.data = module.weight.data.to(memory_format=layout)
