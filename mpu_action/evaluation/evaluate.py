@@ -92,8 +92,8 @@ def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
 def data_notes(scores: Scores, settings: Settings) -> list[str]:
     """Which samples the figures leave out."""
     notes = [
-        f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} could not "
-        "be read and are in no figure."
+        f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
+        "could not be read and are in no figure."
         for part in scores.sets
         if part.skipped
     ]

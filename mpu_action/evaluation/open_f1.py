@@ -69,7 +69,7 @@ class OpenF1:
 
 @lru_cache(maxsize=4)
 def _drawn_classes(count: int) -> np.ndarray:
-    """(C, DRAWS, C): 1 where a draw of i + 1 classes holds the class. They are DEAR's draws, from seed 123."""
+    """(C, DRAWS, C): 1 where a draw of i + 1 classes holds the class. DEAR's draws, from seed 123."""
     random = np.random.RandomState(123)
     chosen = np.zeros((count, DRAWS, count))
     for size in range(1, count + 1):

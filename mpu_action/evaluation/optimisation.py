@@ -10,7 +10,7 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 
 def concordance(loss: np.ndarray, uncertainty: np.ndarray) -> float | None:
-    """Of the pairs whose losses differ, the share that the uncertainty orders the same way; a tie counts half.
+    """Of the pairs whose losses differ, the share that the uncertainty orders alike; a tie counts half.
 
     None if no losses differ.
     """
@@ -31,7 +31,7 @@ def _unequal_pairs(values: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class Margins:
-    """Each sample's lead of the true class over its nearest rival (N,): negative where it is misclassified."""
+    """Each sample's lead of the true class over its nearest rival (N,): negative if misclassified."""
 
     logit: np.ndarray  # in raw logits, or in log α for heads that have none
     # The distance in feature space to the nearest boundary, over the features' root-mean-square distance

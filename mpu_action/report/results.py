@@ -1,18 +1,24 @@
 """The files that testing, evaluating and comparing leave in a folder."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mpu_action.evaluation.comparison import Comparison, compare
 from mpu_action.evaluation.evaluate import Evaluation, evaluate
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.files import write_text
+from mpu_action.files import set_aside, write_text
+from mpu_action.report.tables import Table, as_text, printable
+from mpu_action.report.tables_comparison import benchmark_tables, difference_records, figure_records
+from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown, latex_comment, markdown_text
 from mpu_action.report.text import evaluation_text
 from mpu_action.scoring.scores import Scores
 
 RESULT_NAMES = ("metrics.json", "summary.txt")
+COMPARISON_NAMES = ("comparison.txt", "comparison.md", "comparison.tex", "comparison.csv", "differences.csv")
 
 
 def write_results(scores: Scores, out_dir: Path) -> str:
@@ -26,6 +32,40 @@ def write_evaluation(evaluation: Evaluation, out_dir: Path) -> str:
     write_text(out_dir / "metrics.json", metrics_json(evaluation) + "\n")
     write_text(out_dir / "summary.txt", text + "\n")
     return f"{text}\n\nSaved in {out_dir}: {', '.join(RESULT_NAMES)}"
+
+
+def write_comparison(paths: Sequence[Path | str], out_dir: Path) -> str:
+    """Compare score files or run folders, write COMPARISON_NAMES into `out_dir`, and return the text."""
+    return save_comparison(compare(paths), out_dir)
+
+
+def save_comparison(comparison: Comparison, out_dir: Path) -> str:
+    """Write COMPARISON_NAMES into `out_dir`, with earlier ones set aside, and return the text to print."""
+    text = comparison_text(comparison)
+    latex = _rendered(comparison, as_latex, latex_comment)
+    contents = {
+        "comparison.txt": f"{text}\n",
+        "comparison.md": _rendered(comparison, as_markdown, markdown_text) + "\n",
+        "comparison.tex": f"% Needs \\usepackage{{booktabs}}.\n\n{latex}\n",
+        "comparison.csv": as_csv(figure_records(comparison)),
+        "differences.csv": as_csv(difference_records(comparison)),
+    }
+    set_aside(out_dir, COMPARISON_NAMES)
+    for name, content in contents.items():
+        write_text(out_dir / name, content)
+    return f"{text}\n\nSaved in {out_dir}: {', '.join(COMPARISON_NAMES)}"
+
+
+def comparison_text(comparison: Comparison) -> str:
+    return _rendered(comparison, as_text, printable)
+
+
+def _rendered(comparison: Comparison, table: Callable[[Table], str], note: Callable[[str], str]) -> str:
+    blocks: list[str] = []
+    for benchmark in comparison.benchmarks:
+        blocks += map(table, benchmark_tables(benchmark, comparison.resamples))
+        blocks += [note(f"Note: {each}") for each in benchmark.notes]
+    return "\n\n".join(blocks)
 
 
 def metrics_json(evaluation: Evaluation) -> str:

@@ -47,9 +47,8 @@ def headline(evaluation: Evaluation) -> list[str]:
     lines = [f"{opening} {count(kept, total)} are kept, and {count(right, total)} kept and named rightly."]
     for name in method.unknown:
         rejected = method.verdicts[name].decisions == unknown
-        lines.append(
-            f"Of {len(rejected):,} unknown {noun} ({name}), {count(rejected.sum(), len(rejected))} are caught."
-        )
+        caught = count(rejected.sum(), len(rejected))
+        lines.append(f"Of {len(rejected):,} unknown {noun} ({name}), {caught} are caught.")
     return lines
 
 

@@ -10,7 +10,7 @@ def softmax(logits: ArrayLike) -> np.ndarray:
 
 
 def one_minus_max(probabilities: ArrayLike) -> np.ndarray:
-    """1 − max p, as the sum of the other classes: max p itself rounds to 1 and would tie confident samples."""
+    """1 − max p, as the sum of the other classes: max p rounds to 1 and would tie confident samples."""
     return np.sort(np.asarray(probabilities, dtype=np.float64), axis=-1)[..., :-1].sum(axis=-1)
 
 

@@ -1,4 +1,4 @@
-"""The scorers by name. Each turns a run's stored outputs into an uncertainty: higher is more likely unknown."""
+"""The scorers by name. Each turns stored outputs into an uncertainty: higher is more likely unknown."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -150,7 +150,7 @@ class _Distance(Protocol):
 
 
 def _cross_fitted(fit: Callable[[np.ndarray, np.ndarray], _Distance], scores: Scores) -> _Uncertainty:
-    """A distance to the train set. That set's own samples are scored by fits that left their recording out."""
+    """A distance to the train set. Its own samples are scored by fits that left their recording out."""
     (train,) = scores.with_role("train")
     features = train.outputs["features"]
     model = fit(features, train.labels)

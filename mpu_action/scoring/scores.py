@@ -40,7 +40,7 @@ class ScoredSet:
 
 @dataclass(frozen=True)
 class Scores:
-    """All sets of one tested model: one known set, any number of unknown and shifted, at most one of the rest."""
+    """The sets of a tested model: one known, any number of unknown and shifted, at most one of the rest."""
 
     class_names: tuple[str, ...]
     sets: tuple[ScoredSet, ...]

@@ -1,0 +1,61 @@
+"""`mpu-action compare`: the papers' tables from several runs."""
+
+import argparse
+from pathlib import Path
+
+from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+
+HELP = "compare runs or score files: means over seeds, intervals and paired tests"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", nargs="+", type=Path, metavar="RUN_OR_FILE", help="run folders, our score files or DEAR's"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="also save the tables here, as text, Markdown, CSV and LaTeX"
+    )
+    add_settings(parser)
+    parser.add_argument(
+        "--threshold",
+        action="append",
+        default=[],
+        type=_file_threshold,
+        metavar="FILE=T",
+        help="the threshold of one file's own scorer, which DEAR's files need. May be repeated",
+    )
+    parser.add_argument(
+        "--reference",
+        metavar="LABEL",
+        help="the row to test the others against (default: the first scored by MPU, or else the first)",
+    )
+    parser.add_argument(
+        "--resamples",
+        type=_resamples,
+        default=1000,
+        metavar="N",
+        help="for the bootstrap; 0 leaves out the intervals and tests (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from mpu_action.evaluation.comparison import compare
+    from mpu_action.report.results import comparison_text, save_comparison
+
+    comparison = compare(
+        args.runs, args.scorer, dict(args.threshold), settings_from(args), args.reference, args.resamples
+    )
+    print(save_comparison(comparison, args.out) if args.out else comparison_text(comparison))
+
+
+def _file_threshold(text: str) -> tuple[Path, float]:
+    file, _, value = text.rpartition("=")
+    if not file:
+        raise argparse.ArgumentTypeError(f"{text!r} names no file; write it as in result.npz=0.004549")
+    return Path(file).expanduser(), finite_number(value)
+
+
+def _resamples(text: str) -> int:
+    if not text.isdecimal() or 0 < int(text) < 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither 0 nor a whole number of at least 100")
+    return int(text)
