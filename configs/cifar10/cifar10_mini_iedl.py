@@ -1,0 +1,11 @@
+_base_ = ["../_base_/cifar10_mini.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialImageHead",
+        scorer="voe",
+        evidence=dict(function="softplus", prior=1),
+        loss_cls=dict(type="FisherEDLLoss", fisher_weight=0.05, kl_weight=1),
+    )
+)
+open_set = dict(method="I-EDL", rows={"I-EDL": "voe"})

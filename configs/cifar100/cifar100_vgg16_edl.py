@@ -1,0 +1,11 @@
+_base_ = ["../_base_/cifar100_vgg16.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialImageHead",
+        scorer="voe",
+        evidence=dict(function="softplus", prior=1),
+        loss_cls=dict(type="EDLLoss", kl_weight=0.01),
+    )
+)
+open_set = dict(method="EDL", rows={"EDL": "voe"})

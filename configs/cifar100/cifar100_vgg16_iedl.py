@@ -1,0 +1,12 @@
+_base_ = ["../_base_/cifar100_vgg16.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialImageHead",
+        scorer="voe",
+        evidence=dict(function="softplus", prior=1),
+        loss_cls=dict(type="FisherEDLLoss", fisher_weight=0.05, kl_weight=0.01),
+    )
+)
+optim_wrapper = dict(optimizer=dict(lr=5e-4))
+open_set = dict(method="I-EDL", rows={"I-EDL": "voe"})

@@ -1,0 +1,79 @@
+"""The EDL family's losses as registered modules, for the video and image heads alike."""
+
+from typing import Any
+
+from mmaction.registry import MODELS
+from torch import Tensor
+
+from mpu_action.errors import InputError
+from mpu_action.evidential import Evidence, alpha_of, edl
+from mpu_action.evidential.dear import log_loss
+from mpu_action.models.losses import EvidentialLoss, current_epoch
+
+
+class _AnnealedKLLoss(EvidentialLoss):
+    """A fit to the label, plus `kl_weight`·min(1, epoch/`anneal_epochs`) times the KL of misleading evidence."""
+
+    def __init__(
+        self, evidence: Evidence, kl_weight: float = 1.0, anneal_epochs: int = 10, loss_weight: float = 1.0
+    ) -> None:
+        super().__init__(evidence, loss_weight)
+        if kl_weight < 0 or anneal_epochs < 0:
+            raise InputError(f"kl_weight={kl_weight} and anneal_epochs={anneal_epochs} must not be negative")
+        self.kl_weight = kl_weight
+        self.anneal_epochs = anneal_epochs
+
+    def fit_terms(self, logits: Tensor, alpha: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def terms(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        alpha = alpha_of(logits, self.evidence)
+        terms = self.fit_terms(logits, alpha, labels)
+        if self.kl_weight:
+            ramp = min(1.0, current_epoch() / self.anneal_epochs) if self.anneal_epochs else 1.0
+            terms["loss_kl"] = (
+                self.kl_weight * ramp * edl.misleading_evidence(alpha, labels, self.evidence.prior)
+            )
+        return terms
+
+
+@MODELS.register_module()
+class EDLLoss(_AnnealedKLLoss):
+    """EDL: the expected squared error. Published with softplus evidence."""
+
+    def fit_terms(self, logits: Tensor, alpha: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"loss_error": edl.expected_squared_error(alpha, labels)}
+
+
+@MODELS.register_module()
+class FisherEDLLoss(_AnnealedKLLoss):
+    """I-EDL: EDL's error weighted by the Fisher information, less `fisher_weight` times its log determinant."""
+
+    def __init__(self, evidence: Evidence, fisher_weight: float = 0.05, **kwargs: Any) -> None:
+        super().__init__(evidence, **kwargs)
+        self.fisher_weight = fisher_weight
+
+    def fit_terms(self, logits: Tensor, alpha: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {
+            "loss_error": edl.fisher_weighted_error(alpha, labels),
+            "loss_fisher": -self.fisher_weight * edl.fisher_log_determinant(alpha),
+        }
+
+
+@MODELS.register_module()
+class RelaxedEDLLoss(_AnnealedKLLoss):
+    """The squared error of α/S alone. R-EDL has a prior of 0.1; Re-EDL has one of 0.8 and `kl_weight=0`."""
+
+    def fit_terms(self, logits: Tensor, alpha: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {"loss_error": edl.squared_error(alpha, labels)}
+
+
+@MODELS.register_module()
+class REDLoss(_AnnealedKLLoss):
+    """RED: log S − log α_y, less the reward for correct evidence. Published with exp evidence."""
+
+    def fit_terms(self, logits: Tensor, alpha: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        return {
+            "loss_log": log_loss(alpha.log(), labels),
+            "loss_correct": -edl.correct_evidence(logits, alpha, labels),
+        }
