@@ -300,7 +300,7 @@ def _run_notes(runs: list[Run]) -> list[str]:
             notes.append(f"{run.name} has no threshold; give it one with --threshold FILE=T.")
         if scores.scorer == STORED:
             notes.append(
-                "DEAR's files name no videos or recordings. Their clips are resampled one by one, which makes "
+                "DEAR's files name no videos or recordings. Their clips are resampled singly, which makes "
                 "intervals too narrow, and two files with the same labels are taken for the same videos."
             )
     thresholds = {

@@ -211,14 +211,12 @@ def _interval_table(benchmark: Benchmark, resamples: int) -> Table:
         for column in _main_columns(benchmark, benchmark.unknown_sets)
         if any(cell(row, column) != MISSING for row in benchmark.rows)
     ]
-    units = "whole recordings" if benchmark.protocol == "video" else "the images"
+    units = "test sets' whole recordings" if benchmark.protocol == "video" else "test images"
     return Table(
         f"{_title(benchmark)}: 95% intervals",
         ("Method", *(_heading(benchmark, column) for column in columns)),
         tuple((row.label, *(cell(row, column) for column in columns)) for row in benchmark.rows),
-        (
-            f"From {resamples:,} resamples of {units} in the test sets, with models and thresholds held fixed.",
-        ),
+        (f"From {resamples:,} resamples of the {units}, with models and thresholds held fixed.",),
     )
 
 
@@ -237,13 +235,11 @@ def _difference_table(benchmark: Benchmark) -> Table:
         if any((label, column) in found for label in labels)
     ]
     notes = [
-        f"Paired on the same test samples. Real: p < 0.05 after Holm's correction for these {len(found)} tests. "
+        f"Paired on the same test samples. Real: p < 0.05 after Holm's correction for {len(found)} tests. "
         "Unclear: it may be chance, which does not show that the two are equal."
     ]
     if any(len(row.entries) == 1 for row in benchmark.rows):
-        notes.append(
-            "A row with one seed is judged as that one trained model: another seed may give another answer."
-        )
+        notes.append("A row with one seed stands for that one trained model: another seed may differ.")
     return Table(
         f"{_title(benchmark)}: each method less {benchmark.reference}, in points",
         ("Method", *(_heading(benchmark, column) for column in columns)),
@@ -269,7 +265,7 @@ def _claims_table(benchmark: Benchmark) -> Table:
         if Column("consistency") in row.estimates
     )
     return Table(
-        f"{_title(benchmark)}: consistency with the UCE loss, in percent, and median margins on the known test set",
+        f"{_title(benchmark)}: consistency with the UCE loss, in percent, and median test margins",
         ("Method", *(FIGURES[key].title for key in keys), "Logit margin", "Geometric margin"),
         rows,
         conventions(keys),

@@ -1,0 +1,183 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics
+from synthetic_scores import UCE_ROWS, synthetic_scores
+
+from mpu_action.errors import InputError
+from mpu_action.evaluation.bootstrap import Bootstrap, Column, fingerprint
+from mpu_action.evaluation.comparison import compare
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.open_f1 import OpenF1
+from mpu_action.evaluation.score_file import save_scores
+from mpu_action.evaluation.significance import holm, seed_noise, t_test
+
+AUROC = Column("auroc", "unknown")
+
+
+@pytest.fixture
+def compared(tmp_path):
+    """Compares Scores objects, and returns their one benchmark."""
+    numbers = itertools.count()
+
+    def benchmark(*runs, resamples=200, **options):
+        paths = [tmp_path / f"run{next(numbers)}" for _ in runs]
+        for path, scores in zip(paths, runs, strict=True):
+            save_scores(path / "scores.npz", scores)
+        (found,) = compare(paths, resamples=resamples, **options).benchmarks
+        return found
+
+    return benchmark
+
+
+def energy_run(seed, label="A", config=None, **options):
+    run = {"config": config or label, "seed": seed}
+    return synthetic_scores(
+        seed, scorer="energy", methods={label: "energy"}, evidence=None, run=run, **options
+    )
+
+
+def resampled(scores, change):
+    """With each set's samples picked by the row numbers `change(count)`."""
+
+    def picked(part):
+        rows = change(len(part.ids))
+        columns = {name: getattr(part, name)[rows] for name in ("ids", "groups", "labels")}
+        return replace(part, **columns, outputs={name: values[rows] for name, values in part.outputs.items()})
+
+    return replace(scores, sets=tuple(map(picked, scores.sets)))
+
+
+def test_seeds_share_a_row_in_the_order_given(compared):
+    runs = [synthetic_scores(seed) for seed in range(3)]
+    benchmark = compared(energy_run(0, "Z"), *runs)
+    assert [(row.label, len(row.entries)) for row in benchmark.rows] == [
+        ("Z", 1),
+        *((each, 3) for each in UCE_ROWS),
+    ]
+    values = [evaluate(run).main.figures_against()["auroc"] for run in runs]
+    estimate = benchmark.rows[-1].estimates[AUROC]
+    assert (estimate.mean, estimate.std) == pytest.approx((np.mean(values), np.std(values, ddof=1)))
+    assert estimate.interval[0] < estimate.mean < estimate.interval[1]
+    assert benchmark.reference == "UCE + MPU"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        energy_run(1, config="B"),
+        energy_run(1, size=64),
+        energy_run(0, noise=2),
+        energy_run(1, keep=0.5),
+        replace(energy_run(1), run={"config": "A"}),
+        replace(energy_run(1), run={"config": "A", "seed": 1, "recipe": "another"}),
+    ],
+    ids=["config", "samples", "same seed", "threshold rule", "no seed", "recipe"],
+)
+def test_one_label_from_different_experiments_is_never_merged(compared, other):
+    benchmark = compared(energy_run(0), other, resamples=0)
+    assert len({row.label for row in benchmark.rows}) == 2 and "A has 2 rows" in benchmark.notes[0]
+
+
+def test_other_samples_are_not_paired(compared):
+    benchmark = compared(energy_run(0), energy_run(1, "B", size=64))
+    assert benchmark.differences == () and "other samples" in benchmark.notes[0]
+
+
+def test_pairing_does_not_depend_on_the_order_of_samples_or_the_name_of_a_set(compared):
+    shuffled = resampled(energy_run(0, "B"), np.random.default_rng(0).permutation)
+    shuffled = replace(shuffled, sets=(*shuffled.sets[:-1], replace(shuffled.sets[-1], name="hmdb")))
+    benchmark = compared(energy_run(0), shuffled)
+    assert benchmark.unknown_sets == ("unknown",) and len(benchmark.differences) == 4
+    for difference in benchmark.differences:
+        assert difference.interval == pytest.approx((0, 0), abs=1e-9) and difference.p == 1
+
+
+def test_copies_of_a_clip_do_not_narrow_the_interval(compared):
+    def width(scores):
+        return np.ptp(compared(scores, resamples=500).rows[0].estimates[AUROC].interval)
+
+    copies = resampled(energy_run(0), lambda count: np.arange(count).repeat(9))
+    ungrouped = replace(
+        copies, sets=tuple(replace(part, groups=np.arange(864).astype(str)) for part in copies.sets)
+    )
+    assert width(copies) == pytest.approx(width(energy_run(0)), rel=0.2)
+    assert width(ungrouped) < width(copies) / 4
+
+
+def test_each_resample_gives_the_figures_of_its_recordings():
+    scores = energy_run(0)
+    method, bootstrap = evaluate(scores).main, Bootstrap(3)
+    parts, keys = scores.sets[2:], {part.name: fingerprint(part) for part in scores.sets}
+    figures = bootstrap.figures(scores, method, keys)
+    for number, weights in enumerate(next(bootstrap._weights(parts, keys)).astype(int)):
+        assert (weights.reshape(-1, 4) == weights[::4, None]).all() and weights[:96].sum() == 96
+        known, unknown = np.arange(96).repeat(weights[:96]), np.arange(96).repeat(weights[96:])
+        a, b = method.verdicts["known"], method.verdicts["unknown"]
+        truth = np.repeat([0, 1], 96)
+        f1 = OpenF1(
+            parts[0].labels[known], a.decisions[known], parts[1].labels[unknown], b.decisions[unknown], 4
+        )
+        expected = {
+            "accuracy": (a.predictions == parts[0].labels)[known].mean(),
+            "auroc": metrics.roc_auc_score(truth, np.append(a.uncertainty[known], b.uncertainty[unknown])),
+            "thresholded_auc": metrics.roc_auc_score(
+                truth, np.append(a.decisions[known], b.decisions[unknown]) == 4
+            ),
+            "open_maf1": f1.curve().open_maf1,
+        }
+        assert {column.figure: values[number] / 100 for column, values in figures.items()} == pytest.approx(
+            expected
+        )
+
+
+def test_a_true_difference_is_real_and_chance_seldom_is(compared):
+    def auroc_difference(*runs):
+        return next(each for each in compared(*runs, resamples=100).differences if each.column == AUROC)
+
+    worse = auroc_difference(energy_run(0, noise=0.5), energy_run(1, "B", noise=3))
+    assert worse.real and worse.interval[0] < worse.points < worse.interval[1] < 0
+    chance = [auroc_difference(energy_run(seed), energy_run(100 + seed, "B")).p for seed in range(30)]
+    assert stats.kstest(chance, "uniform").pvalue > 0.01
+
+
+def test_seeds_that_disagree_make_a_difference_unclear(compared):
+    def is_real(noises):
+        others = [energy_run(seed, "B", size=400, noise=noise) for seed, noise in enumerate(noises)]
+        benchmark = compared(energy_run(9, size=400, noise=0.5), *others, resamples=100)
+        return next(each.real for each in benchmark.differences if each.column == AUROC)
+
+    assert is_real([1.5, 1.5, 1.5]) and not is_real([0.5, 0.5, 9])
+
+
+def test_one_recording_gives_no_interval(compared):
+    scores = energy_run(0)
+    one = replace(scores, sets=tuple(replace(part, groups=np.full(96, "all")) for part in scores.sets))
+    assert compared(one).rows[0].estimates[AUROC].interval is None
+
+
+def test_the_test_is_welchs_and_the_correction_holms():
+    a, b = [1.0, 2.5, 2.0, 4.0], [4.2, 4.9, 5.1]
+    expected = stats.ttest_ind(a, b, equal_var=False)
+    p, half_width = t_test(np.mean(a) - np.mean(b), seed_noise(a) + seed_noise(b))
+    assert (p, 2 * half_width) == pytest.approx((expected.pvalue, np.ptp(expected.confidence_interval())))
+    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+
+
+def test_bad_requests(tmp_path):
+    for name in "ab":
+        save_scores(tmp_path / name / "scores.npz", energy_run(0))
+    a, b = tmp_path / "a", tmp_path / "b"
+    for paths, options, cause in [
+        ([], {}, "nothing to compare"),
+        ([a, a / "scores.npz"], {}, "given twice"),
+        ([a], {"thresholds": {b: 1.0}}, "not among the files"),
+        ([a], {"thresholds": {a: 1.0}, "scorers": ["knn"]}, "its own scorer"),
+        ([a], {"reference": "C"}, "the rows are 'A'"),
+        ([a], {"scorers": ["mpu"]}, "scores.npz: the MPU scorer needs"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            compare(paths, resamples=0, **options)

@@ -1,0 +1,116 @@
+import csv
+import io
+from dataclasses import replace
+
+import pytest
+from synthetic_scores import UCE_ROWS, synthetic_scores
+
+from mpu_action.cli.main import main
+from mpu_action.evaluation.comparison import compare
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.score_file import save_scores
+from mpu_action.report.results import COMPARISON_NAMES, write_comparison
+from mpu_action.report.tables import Table, as_text
+from mpu_action.report.tables_comparison import benchmark_tables, figure_records
+from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown
+from mpu_action.report.text import evaluation_text
+
+AWKWARD = '=[a]_b|c & <i>50%</i> "$x"\n\\end'
+
+
+def image_run(dataset, method, seed):
+    methods = UCE_ROWS if method == "UCE" else {method: "voe"}
+    run = {"config": f"{dataset}_{method}", "method": method, "dataset": dataset, "seed": seed}
+    return synthetic_scores(seed, protocol="image", unknown=("svhn", "gtsrb"), methods=methods, run=run)
+
+
+def saved(folder, runs):
+    paths = [folder / f"{number}.npz" for number in range(len(runs))]
+    for path, scores in zip(paths, runs, strict=True):
+        save_scores(path, scores)
+    return paths
+
+
+def test_names_stay_text():
+    table = Table("T", ("Method", "X"), ((AWKWARD, "1 ± 2"),), best=frozenset({(0, 1)}))
+    assert len(as_text(table).splitlines()) == 4
+    assert as_markdown(table).splitlines()[-1] == (
+        r'| =\[a\]\_b\|c \& \<i\>50%\</i\> "\$x" \\end | **1 ± 2** |'
+    )
+    assert (
+        r"={[}a]\_b\textbar{}c \& \textless{}i\textgreater{}50\%\textless{}/i\textgreater{} ``\$x'' "
+        r"\textbackslash{}end & \textbf{1 $\pm$ 2} \\"
+    ) in as_latex(table).splitlines()
+    cells = next(csv.reader(io.StringIO(as_csv([[AWKWARD, "-x", "\t@x", -1.5, None, "a,b"]]))))
+    assert cells == ["'" + AWKWARD.replace("\n", " "), "'-x", "' @x", "-1.5", "", "a,b"]
+
+
+def test_the_cifar_layouts(tmp_path):
+    runs = [image_run(data, *each) for data in ("cifar10", "cifar100") for each in (("EDL", 0), ("UCE", 1))]
+    comparison = compare(saved(tmp_path, runs), resamples=0)
+    cifar10, cifar100 = (benchmark_tables(benchmark, 0) for benchmark in comparison.benchmarks)
+    edl, uce = (evaluate(run).measures for run in runs[:2])
+
+    def svhn(result):
+        return result.unknown["svhn"].figures["ood_ap"]
+
+    assert cifar10[0].header[:5] == ("Method", "→svhn", "→gtsrb", "Accuracy", "Mis. AP")
+    assert [row[0] for row in cifar10[0].rows] == ["EDL", *UCE_ROWS, "Δ (MPU vs VoE)"]
+    assert cifar10[0].rows[0][1] == f"{svhn(edl['voe']):.2f}"
+    assert cifar10[0].rows[-1][1] == f"{svhn(uce['mpu']) - svhn(uce['voe']):+.2f}"
+
+    assert cifar100[0].header == ("Method", "MPU", "DE", "MI", "VoE")
+    assert cifar100[0].rows == tuple(
+        (name, *(f"{svhn(measures[each]):.2f}" for each in ("mpu", "de", "mi", "voe")))
+        for name, measures in (("EDL", edl), ("UCE", uce))
+    )
+    assert cifar100[2].rows[0][1] == f"{edl['mpu'].figures['misclassification_ap']:.2f}"
+    labels = {record[1] for record in figure_records(comparison)[1:]}
+    assert labels == {"EDL", "EDL + MPU", "EDL + MI", "EDL + DE", *UCE_ROWS}
+
+
+def test_the_files_of_a_comparison(tmp_path):
+    runs = [synthetic_scores(seed, methods={"Ours": "mpu", "=Other": "softmax"}) for seed in (0, 1)]
+    (tmp_path / "comparison.md").write_text("mine")
+    text = write_comparison(saved(tmp_path, runs), tmp_path)
+    assert all((tmp_path / name).exists() for name in COMPARISON_NAMES)
+    assert (tmp_path / "previous-1" / "comparison.md").read_text() == "mine"
+
+    first, second = (evaluate(run).main.figures_against()["open_maf1"] for run in runs)
+    mean, std = (first + second) / 2, abs(first - second) / 2**0.5
+    assert f"{mean:.2f} ± {std:.2f}" in text
+    assert f"**{mean:.2f} ± {std:.2f}**" in (tmp_path / "comparison.md").read_text(encoding="utf-8")
+    latex = (tmp_path / "comparison.tex").read_text(encoding="utf-8")
+    assert all(line.isascii() for line in latex.splitlines() if not line.startswith("%"))
+    ours, other = csv.DictReader((tmp_path / "comparison.csv").read_text(encoding="utf-8").splitlines())
+    assert (ours["seeds"], other["method"]) == ("2", "'=Other")
+    assert (float(ours["open_maf1"]), float(ours["open_maf1_seed_std"])) == pytest.approx(
+        (mean, std), abs=1e-3
+    )
+
+
+def test_runs_with_other_known_classes_get_their_own_table(tmp_path):
+    scores = synthetic_scores()
+    closed_set = replace(scores, class_names=tuple("abcd"), sets=scores.sets[:3])
+    comparison = compare(saved(tmp_path, [scores, closed_set]), resamples=0)
+    first, second = (benchmark_tables(benchmark, 0)[0] for benchmark in comparison.benchmarks)
+    assert first.title != second.title and second.header == ("Method", "Accuracy", "Seeds")
+
+
+def test_comparing_dears_files(shared_data, capsys):
+    dropout, dear = sorted(map(str, (shared_data / "scores").iterdir()))
+    assert main(["compare", dear, dropout, "--threshold", f"{dear}=0.004549", "--resamples", "100"]) == 0
+    out = capsys.readouterr().out
+    assert out.splitlines()[3].split()[1:] == ["84.71", "±", "0.20", "78.65", "78.54", "94.48", "1"]
+    assert out.splitlines()[4].split()[1:] == ["–", "–", "81.89", "95.06", "1"]
+    assert "+3.35 (real" in out and f"{dropout} has no threshold" in out
+
+
+def test_the_text_opens_with_counts_and_names_each_convention():
+    evaluation = evaluate(synthetic_scores(shifts=("blur-1",)))
+    figures, text = evaluation.main.figures_against(), evaluation_text(evaluation)
+    kept, caught = (round(0.96 * figures[key]) for key in ("known_kept", "unknown_rejected"))
+    assert text.startswith(f"UCE + MPU: of 96 known clips, {kept} (")
+    assert text.splitlines()[1].startswith(f"Of 96 unknown clips (unknown), {caught} (")
+    assert "balanced accuracy at the threshold" in text and "95% of the 96 training samples" in text
+    assert "\nblur 1 " in text

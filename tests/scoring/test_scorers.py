@@ -1,0 +1,142 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+from synthetic_scores import synthetic_scores
+
+from mpu_action.errors import InputError
+from mpu_action.scoring import probabilities
+from mpu_action.scoring.calibration import group_folds, threshold_keeping
+from mpu_action.scoring.scorers import SCORERS, applicable_scorers, scorer_named
+
+SCORES = synthetic_scores(noise=0.4)
+
+
+def without(scores, *roles):
+    return replace(scores, sets=tuple(part for part in scores.sets if part.role not in roles))
+
+
+def holding(outputs, **fields):
+    sets = tuple(replace(part, outputs=outputs(part.outputs)) for part in SCORES.sets)
+    return replace(SCORES, sets=sets, **fields)
+
+
+@pytest.mark.parametrize("name", [name for name in SCORERS if name != "kernel"])
+def test_unknown_samples_are_the_more_uncertain(name):
+    scores = synthetic_scores(size=800, noise=0.4)
+    judge = SCORERS[name].fit(scores)
+    known, unknown = judge(scores.known), judge(scores.with_role("unknown")[0])
+    assert roc_auc_score(np.repeat([0, 1], 800), np.append(known.uncertainty, unknown.uncertainty)) > 0.7
+    assert (known.predictions == scores.known.labels).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", ["openmax", "knn", "mahalanobis", "rmds", "fdbd", "fusion"])
+def test_fitting_never_looks_at_the_test_sets(name):
+    other = synthetic_scores(seed=5, noise=3)
+    swapped = replace(SCORES, sets=(*without(SCORES, "known", "unknown").sets, *other.sets[2:]))
+    ours, theirs = (SCORERS[name].fit(each)(SCORES.known).uncertainty for each in (SCORES, swapped))
+    assert (ours == theirs).all()
+
+
+@pytest.mark.parametrize("name", ["knn", "mahalanobis", "fusion"])
+def test_a_threshold_from_the_training_set_holds_for_new_recordings(name):
+    scores = without(synthetic_scores(size=240, width=100), "calibration")
+    judge, (train,) = SCORERS[name].fit(scores), scores.with_role("train")
+
+    def kept(reference):
+        return (
+            judge(scores.known).uncertainty <= threshold_keeping(judge(reference).uncertainty, 0.95)
+        ).mean()
+
+    assert kept(train) > 0.85
+    assert kept(replace(train, role="known")) < 0.5  # the same samples, not cross-fitted
+
+
+@pytest.mark.parametrize("role", ["calibration", "train"])
+def test_fusion_sums_z_scores_from_samples_that_its_fit_did_not_see(role):
+    scores = SCORES if role == "calibration" else without(SCORES, "calibration")
+    terms = [SCORERS[name].fit(scores) for name in ("mpu", "mahalanobis")]
+    reference = scores.with_role(role)[0]
+    expected = sum(stats.zmap(term(scores.known).uncertainty, term(reference).uncertainty) for term in terms)
+    assert SCORERS["fusion"].fit(scores)(scores.known).uncertainty == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("scores", "name", "cause"),
+    [
+        (replace(SCORES, evidence=None), "mpu", "not evidential"),
+        (without(SCORES, "train"), "knn", "did not score its training set"),
+        (replace(SCORES, last_layer={}), "fdbd", "last layer"),
+        (holding(lambda all: {"logits": all["logits"]}), "bald", "pass_probabilities.*holds only logits"),
+        (SCORES, "kernel", "needs kernel"),
+    ],
+)
+def test_a_scorer_says_what_it_lacks(scores, name, cause):
+    assert name not in applicable_scorers(scores)
+    with pytest.raises(InputError, match=cause):
+        SCORERS[name].fit(scores)
+
+
+def test_an_unknown_name_lists_the_choices():
+    with pytest.raises(InputError, match="choose from mpu, voe"):
+        scorer_named("entropy")
+
+
+def test_heads_without_logits():
+    kernel = holding(lambda all: {"kernel": all["probabilities"] * 1e-30}, evidence=None)
+    verdicts = SCORERS["kernel"].fit(kernel)(kernel.known)
+    assert (verdicts.uncertainty == -kernel.known.outputs["kernel"].max(axis=1)).all()
+    assert (verdicts.predictions == SCORES.known.outputs["logits"].argmax(axis=1)).all()
+
+    flow = holding(lambda all: {"log_alpha": SCORES.evidence.log_alpha(all["logits"])}, evidence=None)
+    assert applicable_scorers(flow) == ["mpu", "voe", "mi", "de"]
+    ours, theirs = (SCORERS["de"].fit(each)(each.known).uncertainty for each in (flow, SCORES))
+    assert (ours == theirs).all()
+
+
+def test_raw_logits_name_the_class_when_the_clamp_ties_two():
+    tied = holding(lambda all: {"logits": np.tile([11.0, 14, 0, 0], (96, 1))})
+    verdicts = SCORERS["mpu"].fit(tied)(tied.known)
+    assert set(verdicts.predictions) == {1}
+    assert verdicts.confidence == pytest.approx(0.5, abs=1e-4)
+
+
+def test_softmax_prefers_the_probabilities_that_were_averaged_over_views():
+    scores = holding(
+        lambda all: all | {"probabilities": np.tile([0.1, 0.2, 0.6, 0.1], (96, 1))}, evidence=None
+    )
+    verdicts = SCORERS["softmax"].fit(scores)(scores.known)
+    assert verdicts.uncertainty == pytest.approx(0.4) and set(verdicts.predictions) == {2}
+
+
+def test_confident_samples_do_not_tie():
+    softmax = probabilities.softmax([[40, 0], [50, 0]]).astype(np.float32)
+    assert probabilities.one_minus_max(softmax) == pytest.approx(np.exp([-40, -50]), rel=1e-6, abs=0)
+    assert probabilities.generalised_entropy([[40, 0], [50, 0]]) == pytest.approx(2 * np.exp([-4, -5]))
+
+
+def test_gen_uses_the_100_largest_probabilities():
+    assert probabilities.generalised_entropy(np.zeros((1, 400))) == pytest.approx(100 * (399 / 400**2) ** 0.1)
+
+
+def test_bald_is_the_entropy_of_the_mean_less_the_mean_entropy():
+    passes = np.random.default_rng(0).dirichlet([1, 2, 3], size=(8, 10))
+    expected = stats.entropy(passes.mean(axis=1), axis=1) - stats.entropy(passes, axis=2).mean(axis=1)
+    assert probabilities.bald(passes) == pytest.approx(expected)
+    assert probabilities.bald([[[1, 0], [0, 1]], [[1, 0], [1, 0]]]) == pytest.approx([np.log(2), 0])
+
+
+def test_the_threshold_is_dears():
+    values = np.random.default_rng(0).permutation(40)
+    assert [threshold_keeping(values, keep) for keep in (0.95, 0.5, 1)] == [38, 20, 39]
+    with pytest.raises(InputError, match="at most 1"):
+        threshold_keeping(values, 95)
+
+
+def test_folds_keep_recordings_whole_and_spread_each_class():
+    recordings = np.random.default_rng(0).permutation(np.repeat(np.arange(15), 3))
+    folds = group_folds(recordings.astype(str), recordings % 3)
+    assert all(len(set(folds[recordings == each])) == 1 for each in range(15))
+    assert all(set(folds[recordings % 3 == label]) == set(range(5)) for label in range(3))
