@@ -17,8 +17,16 @@ from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown, late
 from mpu_action.report.text import evaluation_text
 from mpu_action.scoring.scores import Scores
 
-RESULT_NAMES = ("metrics.json", "summary.txt")
-COMPARISON_NAMES = ("comparison.txt", "comparison.md", "comparison.tex", "comparison.csv", "differences.csv")
+_PAGE_NAMES = ("figures", "report.html")
+RESULT_NAMES = ("metrics.json", "summary.txt", *_PAGE_NAMES)
+COMPARISON_NAMES = (
+    "comparison.txt",
+    "comparison.md",
+    "comparison.tex",
+    "comparison.csv",
+    "differences.csv",
+    *_PAGE_NAMES,
+)
 
 
 def write_results(scores: Scores, out_dir: Path) -> str:
@@ -28,9 +36,12 @@ def write_results(scores: Scores, out_dir: Path) -> str:
 
 def write_evaluation(evaluation: Evaluation, out_dir: Path) -> str:
     """Write RESULT_NAMES into `out_dir`, and return the text to print."""
+    from mpu_action.report.run_page import write_run_page  # matplotlib loads only when files are wanted
+
     text = evaluation_text(evaluation)
     write_text(out_dir / "metrics.json", metrics_json(evaluation) + "\n")
     write_text(out_dir / "summary.txt", text + "\n")
+    write_run_page(evaluation, out_dir)
     return f"{text}\n\nSaved in {out_dir}: {', '.join(RESULT_NAMES)}"
 
 
@@ -41,6 +52,8 @@ def write_comparison(paths: Sequence[Path | str], out_dir: Path) -> str:
 
 def save_comparison(comparison: Comparison, out_dir: Path) -> str:
     """Write COMPARISON_NAMES into `out_dir`, with earlier ones set aside, and return the text to print."""
+    from mpu_action.report.comparison_page import write_comparison_page
+
     text = comparison_text(comparison)
     latex = _rendered(comparison, as_latex, latex_comment)
     contents = {
@@ -53,6 +66,7 @@ def save_comparison(comparison: Comparison, out_dir: Path) -> str:
     set_aside(out_dir, COMPARISON_NAMES)
     for name, content in contents.items():
         write_text(out_dir / name, content)
+    write_comparison_page(comparison, out_dir)
     return f"{text}\n\nSaved in {out_dir}: {', '.join(COMPARISON_NAMES)}"
 
 

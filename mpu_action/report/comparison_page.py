@@ -1,0 +1,118 @@
+"""The report on a comparison: one part for each benchmark."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpu_action.evaluation.comparison import Benchmark, Comparison, Row
+from mpu_action.evaluation.method import MethodResult
+from mpu_action.report.canvas import Plot
+from mpu_action.report.confusion import confusion, confusion_plot
+from mpu_action.report.curves import open_set_plots, reliability_plot, shift_plot
+from mpu_action.report.distributions import distribution_plot
+from mpu_action.report.mistakes import passing_classes, worst_mistakes
+from mpu_action.report.operating_point import OperatingPoint
+from mpu_action.report.page import save_figures, write_page
+from mpu_action.report.slider import sweep
+from mpu_action.report.standings import standings_plot, verdicts
+from mpu_action.report.tables_comparison import benchmark_tables
+
+_MOST_PLOTTED = 16
+
+
+def write_comparison_page(comparison: Comparison, out_dir: Path) -> None:
+    several = len(comparison.benchmarks) > 1
+    views = [
+        _view(benchmark, comparison.resamples, out_dir, f"{number}-" if several else "")
+        for number, benchmark in enumerate(comparison.benchmarks, start=1)
+    ]
+    write_page("comparison.html", out_dir, views=views)
+
+
+def _view(benchmark: Benchmark, resamples: int, out_dir: Path, prefix: str) -> dict[str, Any]:
+    rows = _plotted_rows(benchmark)
+    points = {row.label: _points(row)[0] for row in rows}
+    point = points[benchmark.reference]
+    matrix = confusion(point)
+    plots = [standings_plot(benchmark, rows), *_plots(benchmark, rows), confusion_plot(matrix)]
+    return {
+        "benchmark": benchmark,
+        "verdicts": verdicts(benchmark),
+        "shares": [_shares(row) for row in benchmark.rows],
+        "tables": benchmark_tables(benchmark, resamples),
+        "plotted": len(rows),
+        "pictures": save_figures(plots, out_dir, prefix),
+        "sweeps": [
+            sweep(points[label]) for label in sorted(points, key=lambda each: each != point.method.label)
+        ],
+        "point": point,
+        "matrix": matrix,
+        "passing": passing_classes(point),
+        "mistakes": worst_mistakes(point),
+    }
+
+
+def _plotted_rows(benchmark: Benchmark) -> list[Row]:
+    """Where there are too many to draw, the reference and each model's own scorer come before the others."""
+    ranked = sorted(
+        benchmark.rows,
+        key=lambda row: (
+            row.label != benchmark.reference,
+            row.scorer != row.runs[0].evaluation.scores.scorer,
+        ),
+    )
+    chosen = {row.label for row in ranked[:_MOST_PLOTTED]}
+    return [row for row in benchmark.rows if row.label in chosen]
+
+
+def _points(row: Row) -> list[OperatingPoint]:
+    """One for each seed, under the row's label, which tells apart rows of the same method."""
+    return [
+        OperatingPoint(entry.run.evaluation.scores, replace(entry.method, label=row.label))
+        for entry in row.entries
+    ]
+
+
+def _shares(row: Row) -> dict[str, Any]:
+    """In percent, as the mean over the seeds, with all unknown sets together."""
+    points = _points(row)
+    right = [100 * counts["right"] / counts["total"] for counts in map(OperatingPoint.known_counts, points)]
+    caught = [
+        100 * sum(each["caught"] for each in sets.values()) / sum(each["total"] for each in sets.values())
+        for sets in map(OperatingPoint.unknown_counts, points)
+        if sets
+    ]
+    return {
+        "label": row.label,
+        "is_example": points[0].is_example,
+        "right": float(np.mean(right)),
+        "caught": float(np.mean(caught)) if caught else None,
+    }
+
+
+def _plots(benchmark: Benchmark, rows: list[Row]) -> list[Plot]:
+    """Of each row's first seed."""
+    points = [_points(row)[0] for row in rows]
+    several = len(benchmark.unknown_sets) > 1
+    panels = {
+        f" →{name}" if several else "": {
+            row.label: row.entries[0].method.unknown[row.sets[name]] for row in rows if name in row.sets
+        }
+        for name in benchmark.unknown_sets
+    }
+    plots = [
+        distribution_plot([(point.scores, point.method) for point in points]),
+        *open_set_plots(panels, benchmark.protocol == "video"),
+    ]
+    # The scorers of one model share its probabilities.
+    by_model: dict[object, MethodResult] = {}
+    for row, point in zip(rows, points, strict=True):
+        if point.method.reliability:
+            by_model.setdefault((row.runs[0], point.method.figures["calibration_error"]), point.method)
+    if by_model:
+        plots.append(reliability_plot({method.label: method for method in by_model.values()}))
+    if shifted := [point.method for point in points if point.method.shifts]:
+        plots.append(shift_plot(shifted, with_accuracy=False))
+    return plots

@@ -1,0 +1,115 @@
+"""The plots of curves: ROC, OSCR, openness, reliability and the corruption test."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mpu_action.evaluation.figures import FIGURES
+from mpu_action.evaluation.method import MethodResult, OpenSetResult
+from mpu_action.report.canvas import GUIDE_COLOUR, Panel, Plot, in_legend, line_style
+from mpu_action.report.tables import number
+
+# For each panel, by a suffix of its title: its lines, by label.
+OpenSetLines = Mapping[str, Mapping[str, OpenSetResult]]
+
+_PERCENT = (-1, 101)
+
+
+def open_set_plots(panels: OpenSetLines, with_openness: bool) -> list[Plot]:
+    kinds = {"roc": ("ROC", _draw_roc), "oscr": ("OSCR", _draw_oscr)}
+    if with_openness and any(result.openness for lines in panels.values() for result in lines.values()):
+        kinds["openness"] = ("Open maF1 by openness", _draw_openness)
+    return [
+        Plot(name, [Panel(f"{title}{suffix}", partial(draw, lines)) for suffix, lines in panels.items()], 3)
+        for name, (title, draw) in kinds.items()
+        if panels
+    ]
+
+
+def reliability_plot(methods: Mapping[str, MethodResult]) -> Plot:
+    """Of methods that have a `reliability`, by label."""
+    return Plot("reliability", [Panel("Reliability", partial(_draw_reliability, methods))])
+
+
+def shift_plot(methods: Sequence[MethodResult], with_accuracy: bool = True) -> Plot:
+    """A column for each corruption. `with_accuracy` suits methods that share one model."""
+    corruptions = list(dict.fromkeys(shift.corruption for method in methods for shift in method.shifts))
+    titles = {"auroc": "corrupted against clean", "misclassification_ap": "finding its own errors"}
+    panels = [
+        Panel(f"{corruption}: {title}", partial(_draw_shift, methods, corruption, key, with_accuracy))
+        for key, title in titles.items()
+        for corruption in corruptions
+    ]
+    return Plot("corruptions", panels, columns=len(corruptions), axes_in=(3.45, 2.1))
+
+
+def _draw_roc(lines: Mapping[str, OpenSetResult], axes: Axes) -> None:
+    _draw_diagonal(axes)
+    for index, (label, result) in enumerate(lines.items()):
+        legend = in_legend(f"{label}: {number(result.figures['auroc'])}")
+        axes.plot(100 * result.roc.x, 100 * result.roc.y, **line_style(index), **legend)
+    axes.set(xlabel="Known rejected, %", ylabel="Unknown caught, %", xlim=_PERCENT, ylim=_PERCENT)
+    axes.grid()
+
+
+def _draw_oscr(lines: Mapping[str, OpenSetResult], axes: Axes) -> None:
+    for index, (label, result) in enumerate(lines.items()):
+        legend = in_legend(f"{label}: {number(result.figures['oscr'])}")
+        axes.plot(100 * result.oscr.x, 100 * result.oscr.y, **line_style(index), **legend)
+    axes.set(xlabel="Unknown let through, %", ylabel="Known kept and right, %", xlim=_PERCENT, ylim=_PERCENT)
+    axes.grid()
+
+
+def _draw_openness(lines: Mapping[str, OpenSetResult], axes: Axes) -> None:
+    for index, (label, result) in enumerate(lines.items()):
+        if (curve := result.openness) is None:
+            continue
+        x, mean, std, style = 100 * curve.openness, 100 * curve.mean, 100 * curve.std, line_style(index)
+        legend = in_legend(f"{label}: {number(result.figures['open_maf1'])}")
+        axes.plot(x, mean, marker="o" if len(x) <= 15 else "", markersize=3, **style, **legend)
+        axes.fill_between(x, mean - std, mean + std, color=style["color"], alpha=0.12, linewidth=0)
+    axes.set(xlabel="Openness, %", ylabel="Macro-F1, %")
+    axes.grid()
+
+
+def _draw_reliability(methods: Mapping[str, MethodResult], axes: Axes) -> None:
+    _draw_diagonal(axes)
+    for index, (label, method) in enumerate(methods.items()):
+        if (bins := method.reliability) is None:
+            continue
+        filled, style = bins.counts > 0, line_style(index)
+        x, y = 100 * bins.confidence[filled], 100 * bins.accuracy[filled]
+        legend = in_legend(f"{label}: ECE {number(method.figures['calibration_error'])}")
+        axes.plot(x, y, linewidth=1, **style, **legend)
+        areas = 4 + 250 * bins.counts[filled] / bins.counts.sum()
+        axes.scatter(x, y, areas, color=style["color"], alpha=0.7, linewidths=0, clip_on=False)
+    axes.set(xlabel="Stated probability, %", ylabel="Named rightly, %", xlim=_PERCENT, ylim=_PERCENT)
+    axes.grid()
+
+
+def _draw_shift(
+    methods: Sequence[MethodResult], corruption: str, key: str, with_accuracy: bool, axes: Axes
+) -> None:
+    def draw(method: MethodResult, figure: str, label: str, **style: object) -> list[int]:
+        shifts = [shift for shift in method.shifts if shift.corruption == corruption]
+        levels = [shift.level for shift in shifts]
+        values = np.array([shift.figures[figure] for shift in shifts], dtype=float)
+        axes.plot(levels, values, **({"marker": "o", "markersize": 3} | style | in_legend(label)))
+        return levels
+
+    levels = {
+        level
+        for index, each in enumerate(methods)
+        for level in draw(each, key, each.label, **line_style(index))
+    }
+    if with_accuracy and key == "misclassification_ap":
+        draw(methods[0], "accuracy", "accuracy (chance level)", color=GUIDE_COLOUR, marker="s", linewidth=1)
+    axes.set_xticks(sorted(levels), [str(level or "clean") for level in sorted(levels)])
+    axes.set(xlabel="Level", ylabel=f"{FIGURES[key].title}, %")
+    axes.grid()
+
+
+def _draw_diagonal(axes: Axes) -> None:
+    axes.plot((0, 100), (0, 100), color=GUIDE_COLOUR, linewidth=0.8)

@@ -1,0 +1,29 @@
+"""A few frames of a clip, for showing beside a mistake."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mpu_action.errors import InputError
+from mpu_action.report.canvas import Picture, embedded
+
+_FRAMES = 3
+_SHORT_SIDE = 120
+_LARGEST_STRIP = (720, 240)
+
+
+def film_strip(root: str | None, clip_id: str) -> Picture | None:
+    """Frames from the clip's start, middle and end, side by side. None if the video cannot be read."""
+    if root is None:
+        return None
+    from mpu_action.video.reader import VideoReader  # only runs that have videos load the decoder
+
+    try:
+        with VideoReader(Path(root) / clip_id) as video:
+            numbers = ((np.arange(_FRAMES) + 0.5) * video.frame_count / _FRAMES).astype(int)
+            strip = Image.fromarray(np.hstack(list(video.read(numbers, _SHORT_SIDE))))
+    except (InputError, OSError):
+        return None
+    strip.thumbnail(_LARGEST_STRIP)
+    return embedded(f"Frames of {clip_id}", strip, "jpeg")

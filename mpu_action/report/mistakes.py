@@ -1,0 +1,98 @@
+"""Which classes pass as which, and the samples that a method gets most wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpu_action.report.canvas import Picture
+from mpu_action.report.frames import film_strip
+from mpu_action.report.operating_point import OperatingPoint
+from mpu_action.scoring.scores import ScoredSet
+
+_EXAMPLES = 6
+_ANSWERS = 3
+
+
+@dataclass(frozen=True)
+class Passing:
+    """One unknown class, or a whole unknown set whose classes have no names."""
+
+    name: str
+    total: int
+    passed: int
+    answers: list[tuple[str, int]]  # the commonest known classes that it passes as, with counts
+
+
+@dataclass(frozen=True)
+class Mistake:
+    sample_id: str
+    truth: str
+    answer: str  # the model's best known class, also where the sample was rejected
+    uncertainty: float
+    frames: Picture | None
+
+
+def passing_classes(point: OperatingPoint) -> list[Passing]:
+    """Those that pass most often come first."""
+    class_names, rows = point.scores.class_names, []
+    for part in point.scores.with_role("unknown"):
+        decisions = point.decisions(part.name)
+        labels = part.labels if part.class_names else np.zeros_like(part.labels)
+        for label in np.unique(labels):
+            own = decisions[labels == label]
+            answers = Counter(own[own < len(class_names)].tolist())
+            commonest = [(class_names[answer], count) for answer, count in answers.most_common(_ANSWERS)]
+            rows.append(Passing(_truth(point, part, label), len(own), answers.total(), commonest))
+    return sorted(rows, key=lambda row: (-row.passed / row.total, -row.passed))
+
+
+def worst_mistakes(point: OperatingPoint) -> dict[str, list[Mistake]]:
+    """By kind: "passed" (unknown, kept), "misnamed" (known, kept, wrong) and "rejected" (known)."""
+    known, unknown = point.scores.known, len(point.scores.class_names)
+    decisions = point.decisions(known.name)
+    passed = [(part, point.decisions(part.name) < unknown) for part in point.scores.with_role("unknown")]
+    return {
+        "passed": _extremes(point, passed, 1),
+        "misnamed": _extremes(point, [(known, (decisions < unknown) & (decisions != known.labels))], 1),
+        "rejected": _extremes(point, [(known, decisions == unknown)], -1),
+    }
+
+
+def _extremes(
+    point: OperatingPoint, mistaken: list[tuple[ScoredSet, np.ndarray]], sign: int
+) -> list[Mistake]:
+    """The lowest `sign` × uncertainty first. One for each recording, whose clips tend to fail together."""
+    candidates = []
+    for part, mask in mistaken:
+        keys = sign * point.method.verdicts[part.name].uncertainty
+        rows = np.flatnonzero(mask)[np.argsort(keys[mask], kind="stable")]
+        firsts = np.sort(np.unique(part.groups[rows], return_index=True)[1])
+        candidates += [(keys[row], part, row) for row in rows[firsts[:_EXAMPLES]]]
+    candidates.sort(key=lambda candidate: candidate[0])
+    return [_mistake(point, part, row) for _, part, row in candidates[:_EXAMPLES]]
+
+
+def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
+    verdicts, class_names, sample_id = (
+        point.method.verdicts[part.name],
+        point.scores.class_names,
+        str(part.ids[row]),
+    )
+    decision = point.decisions(part.name)[row]
+    return Mistake(
+        sample_id,
+        _truth(point, part, part.labels[row]),
+        class_names[decision if decision < len(class_names) else verdicts.predictions[row]],
+        float(verdicts.uncertainty[row]),
+        film_strip(part.root, sample_id) if point.scores.protocol == "video" else None,
+    )
+
+
+def _truth(point: OperatingPoint, part: ScoredSet, label: int) -> str:
+    if part.role != "unknown":
+        return point.scores.class_names[label]
+    if not part.class_names or part.class_names == (part.name,):
+        return part.name
+    several = len(point.method.unknown) > 1
+    return f"{part.class_names[label]} ({part.name})" if several else part.class_names[label]

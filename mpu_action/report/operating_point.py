@@ -1,0 +1,73 @@
+"""What a method does with each test sample at its threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpu_action.evaluation.method import MethodResult
+from mpu_action.scoring.calibration import threshold_keeping
+from mpu_action.scoring.scores import Scores
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A method that makes no decisions is shown at an example threshold, taken from the known test set."""
+
+    scores: Scores
+    method: MethodResult
+
+    @property
+    def is_example(self) -> bool:
+        return self.method.threshold_from is None
+
+    @property
+    def threshold(self) -> float:
+        """The method's own if it has one, and else the example."""
+        if self.method.threshold is not None:
+            return self.method.threshold
+        return threshold_keeping(self.method.verdicts[self.scores.known.name].uncertainty, self.scores.keep)
+
+    @property
+    def noun(self) -> str:
+        return "clips" if self.scores.protocol == "video" else "images"
+
+    def decisions(self, set_name: str) -> np.ndarray:
+        """(N,): a known class, or K for unknown."""
+        verdicts = self.method.verdicts[set_name]
+        if verdicts.decisions is not None:
+            return verdicts.decisions
+        return np.where(
+            verdicts.uncertainty > self.threshold, len(self.scores.class_names), verdicts.predictions
+        )
+
+    def known_counts(self) -> dict[str, int]:
+        known = self.scores.known
+        decisions = self.decisions(known.name)
+        right, rejected = (decisions == known.labels).sum(), (decisions == len(self.scores.class_names)).sum()
+        total = len(decisions)
+        return {
+            "total": total,
+            "right": int(right),
+            "wrong": int(total - right - rejected),
+            "rejected": int(rejected),
+        }
+
+    def unknown_counts(self) -> dict[str, dict[str, int]]:
+        """By set name."""
+        caught = {name: self.decisions(name) == len(self.scores.class_names) for name in self.method.unknown}
+        return {name: {"total": len(each), "caught": int(each.sum())} for name, each in caught.items()}
+
+    def origin(self) -> str:
+        """Where the threshold comes from, in a sentence."""
+        keeps, source = f"keeps {100 * self.scores.keep:g}% of the", self.method.threshold_from
+        if source == "scorer":
+            return f"{self.method.label} answers “unknown” by itself, with no threshold."
+        if source == "given":
+            return "The threshold was given with --threshold."
+        if source is None:
+            return (
+                f"This run has no threshold. As an example, the report uses the one that {keeps} known test "
+                f"{self.noun}, a share that a threshold chosen beforehand may miss."
+            )
+        samples = "training" if source == "train" else "held-out known"
+        return f"The threshold was chosen without the test {self.noun}: it {keeps} {samples} {self.noun}."

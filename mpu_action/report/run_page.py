@@ -1,0 +1,65 @@
+"""The report on one run."""
+
+from pathlib import Path
+
+from mpu_action.evaluation.evaluate import Evaluation
+from mpu_action.report.canvas import Plot
+from mpu_action.report.claims import consistency_plot, margin_plot
+from mpu_action.report.confusion import confusion, confusion_plot
+from mpu_action.report.curves import OpenSetLines, open_set_plots, reliability_plot, shift_plot
+from mpu_action.report.distributions import distribution_plot
+from mpu_action.report.mistakes import passing_classes, worst_mistakes
+from mpu_action.report.operating_point import OperatingPoint
+from mpu_action.report.page import save_figures, write_page
+from mpu_action.report.slider import sweep
+from mpu_action.report.text import evaluation_tables
+
+
+def write_run_page(evaluation: Evaluation, out_dir: Path) -> None:
+    scores, main = evaluation.scores, evaluation.main
+    point = OperatingPoint(scores, main)
+    matrix = confusion(point)
+    others = [OperatingPoint(scores, method) for method in evaluation.methods if method is not main]
+    write_page(
+        "run.html",
+        out_dir,
+        evaluation=evaluation,
+        pictures=save_figures([*_plots(evaluation), confusion_plot(matrix)], out_dir),
+        point=point,
+        sweeps=[sweep(each) for each in (point, *others)],
+        tables=evaluation_tables(evaluation),
+        matrix=matrix,
+        passing=passing_classes(point),
+        mistakes=worst_mistakes(point),
+    )
+
+
+def _plots(evaluation: Evaluation) -> list[Plot]:
+    scores, main = evaluation.scores, evaluation.main
+    scorers = {method.scorer for method in evaluation.methods}
+    methods = [
+        *evaluation.methods,
+        *(each for each in evaluation.measures.values() if each.scorer not in scorers),
+    ]
+    plots = [
+        distribution_plot([(scores, method) for method in methods]),
+        *open_set_plots(_open_set_lines(evaluation), scores.protocol == "video"),
+    ]
+    if main.reliability:
+        plots.append(reliability_plot({scores.known.name: main}))
+    if measures := [each for each in evaluation.measures.values() if each.figures["consistency"] is not None]:
+        plots.append(consistency_plot(measures))
+    if evaluation.margins:
+        plots.append(margin_plot(evaluation.margins))
+    if shifted := [method for method in methods if method.shifts]:
+        plots.append(shift_plot(shifted))
+    return plots
+
+
+def _open_set_lines(evaluation: Evaluation) -> OpenSetLines:
+    """With one unknown set, a line for each method. With several, the main method's line for each set."""
+    main = evaluation.main
+    if len(main.unknown) > 1:
+        return {f" of {main.label}": main.unknown}
+    lines = {method.label: method.unknown[name] for name in main.unknown for method in evaluation.methods}
+    return {"": lines} if lines else {}

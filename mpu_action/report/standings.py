@@ -1,0 +1,77 @@
+"""Who leads a comparison: in words, and as a plot of each method's figure with its interval."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mpu_action.evaluation.bootstrap import Column
+from mpu_action.evaluation.comparison import Benchmark, Row
+from mpu_action.evaluation.figures import FIGURES
+from mpu_action.report.canvas import KNOWN_COLOUR, Panel, Plot
+from mpu_action.report.lettering import lettered
+
+_LABEL_LETTERS = 30
+
+
+def leading_columns(benchmark: Benchmark) -> list[Column]:
+    """The figures that the papers rank by, of those that some row has."""
+    keys = ("auroc", "open_maf1") if benchmark.protocol == "video" else ("ood_ap",)
+    columns = [Column(key, name) for name in benchmark.unknown_sets for key in keys] or [Column("accuracy")]
+    return [column for column in columns if any(column in row.estimates for row in benchmark.rows)]
+
+
+def verdicts(benchmark: Benchmark) -> list[str]:
+    """For each leading column: the highest row, and which rows really differ from the reference."""
+    sentences = []
+    for column in leading_columns(benchmark):
+        means = {row.label: row.estimates[column].mean for row in benchmark.rows if column in row.estimates}
+        if len(means) < 2:
+            continue
+        best = round(max(means.values()), 2)
+        leaders = [label for label, mean in means.items() if round(mean, 2) == best]
+        verb = "is highest" if len(leaders) == 1 else "are level at the top"
+        sentence = f"{_title(benchmark, column)}: {_listed(leaders)} {verb}, with {best:.2f}%."
+        tests = [each for each in benchmark.differences if each.column == column]
+        for word, sign in (("better", 1), ("worse", -1)):
+            if labels := [each.label for each in tests if each.real and sign * each.points > 0]:
+                sentence += f" Clearly {word} than {benchmark.reference}: {_listed(labels)}."
+        if unclear := sum(not each.real for each in tests):
+            which = "Every" if unclear == len(tests) else "Every other"
+            sentence += f" {which} tested difference from {benchmark.reference} may be chance."
+        sentences.append(sentence)
+    return sentences
+
+
+def standings_plot(benchmark: Benchmark, rows: Sequence[Row]) -> Plot:
+    labels = [lettered(row.label, _LABEL_LETTERS) for row in rows]
+    panels = [
+        Panel(_title(benchmark, column), partial(_draw, rows, labels, column))
+        for column in leading_columns(benchmark)
+    ]
+    left = 0.25 + 0.078 * max(map(len, labels))
+    size = (max(2.4, 4 - left), 0.3 + 0.22 * len(rows))
+    return Plot("standings", panels, 3, size, (left, 0.52, 0.2, 0.38))
+
+
+def _title(benchmark: Benchmark, column: Column) -> str:
+    several = len(benchmark.unknown_sets) > 1
+    return FIGURES[column.figure].title + (f" →{column.unknown_set}" if several else "")
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _draw(rows: Sequence[Row], labels: list[str], column: Column, axes: Axes) -> None:
+    found = [row.estimates.get(column) for row in rows]
+    means = np.array([each.mean if each else np.nan for each in found])
+    ends = np.array([(each and each.interval) or (np.nan, np.nan) for each in found])
+    places = np.arange(len(rows))
+    axes.hlines(places, ends[:, 0], ends[:, 1], color=KNOWN_COLOUR, alpha=0.45, linewidth=3)
+    axes.plot(means, places, "o", color=KNOWN_COLOUR, markersize=5)
+    axes.set_yticks(places, labels)
+    axes.locator_params(axis="x", nbins=5)
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="%" if np.isnan(ends).all() else "%, with its 95% interval")
+    axes.grid()

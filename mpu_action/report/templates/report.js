@@ -1,0 +1,80 @@
+"use strict";
+
+// Names go in as text nodes, never as markup.
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+function listSections() {
+  document.querySelectorAll("[data-title]").forEach((part, number) => {
+    const link = element("a", "", part.dataset.title);
+    part.id = `part-${number + 1}`;
+    link.href = `#${part.id}`;
+    document.getElementById("contents").append(part.matches("section") ? link : element("strong", "", link));
+  });
+}
+
+const percent = (count, total) => `${((100 * count) / total).toFixed(1)}%`;
+
+// `parts` are [colour class, words, count].
+function outcome(role, set, parts) {
+  const bar = element("div", "bar");
+  const key = element("div", "key");
+  for (const [colour, words, count] of parts) {
+    bar.appendChild(element("div", colour)).style.width = `${(100 * count) / set.total}%`;
+    const share = element("strong", "", percent(count, set.total));
+    key.append(element("span", "", element("i", colour), share, ` ${words} (${count.toLocaleString("en")})`));
+  }
+  const name = set.name === role.toLowerCase() ? role : `${role}: ${set.name}`;
+  return element("div", "outcome", element("p", "lead", name), bar, key);
+}
+
+function runSlider(card) {
+  const find = (selector) => card.querySelector(selector);
+  const sweeps = JSON.parse(find("script").textContent);
+  const slider = find("input");
+  const chosen = () => sweeps[find("select").selectedIndex];
+
+  function show() {
+    const { known, unknown, thresholds } = chosen();
+    const step = slider.valueAsNumber;
+    const [kept, right] = [known.kept[step], known.right[step]];
+    const threshold = thresholds[step];
+    find(".value").textContent = threshold;
+    find(".outcomes").replaceChildren(
+      outcome("Known", known, [
+        ["right", "kept and named rightly", right],
+        ["wrong", "kept but named wrongly", kept - right],
+        ["rejected", "rejected", known.total - kept],
+      ]),
+      ...unknown.map((set) =>
+        outcome("Unknown", set, [
+          ["right", "caught", set.total - set.kept[step]],
+          ["wrong", "let through", set.kept[step]],
+        ]),
+      ),
+    );
+    const caught = unknown.map((set) => `, ${percent(set.total - set.kept[step], set.total)} of ${set.name} caught`);
+    slider.setAttribute("aria-valuetext", `${threshold}: ${percent(kept, known.total)} of known kept${caught.join("")}`);
+  }
+
+  function reset() {
+    const sweep = chosen();
+    slider.max = sweep.thresholds.length - 1;
+    slider.value = sweep.start;
+    find(".unit").textContent = `(${sweep.unit})`;
+    find(".origin").textContent = sweep.origin;
+    show();
+  }
+
+  slider.addEventListener("input", show);
+  find("select").addEventListener("change", reset);
+  find("button").addEventListener("click", reset);
+  reset();
+}
+
+listSections();
+document.querySelectorAll(".slider").forEach(runSlider);
