@@ -63,22 +63,38 @@ class Mahalanobis:
 
 @dataclass(frozen=True)
 class RelativeMahalanobis:
-    """RMDS: the distance to the nearest class, less that under one Gaussian fitted to all classes."""
+    """RMDS: the distance to the nearest class, less that under one Gaussian fitted to all classes.
 
-    classes: Mahalanobis
-    background: Mahalanobis
+    That Gaussian's covariance is the classes' shrunk one plus the scatter of their means. Shrunk on its own,
+    it would weigh the directions with little data differently, and that gap would swamp the score. This way
+    they cancel exactly, and by Woodbury's identity only K projections of a feature remain.
+    """
+
+    centre: np.ndarray  # (D,)
+    projections: np.ndarray  # (K, D): Σ⁻¹·(class mean − centre)
+    lengths: np.ndarray  # (K,): each class mean's squared distance from the centre
+    correction: np.ndarray  # (K, K)
 
     @classmethod
     def fit(
         cls, features: ArrayLike, labels: ArrayLike, shrinkage: float | None = None
     ) -> "RelativeMahalanobis":
-        return cls(
-            Mahalanobis.fit(features, labels, shrinkage),
-            Mahalanobis.fit(features, np.zeros_like(labels), shrinkage),
-        )
+        classes = Mahalanobis.fit(features, labels, shrinkage)
+        counts = np.unique(np.asarray(labels), return_counts=True)[1]
+        centre = np.average(classes.means, axis=0, weights=counts)
+        offsets, axes = classes.means - centre, classes.axes
+        along = offsets @ axes.T
+        projections = along / classes.variances[:-1] @ axes
+        if len(axes) < axes.shape[1]:
+            projections += (offsets - along @ axes) / classes.variances[-1]
+        products = offsets @ projections.T
+        correction = np.linalg.pinv(np.diag(counts.sum() / counts) + products)
+        return cls(centre, projections, np.diag(products), correction)
 
     def uncertainty(self, features: ArrayLike) -> np.ndarray:
-        return self.classes.uncertainty(features) - self.background.uncertainty(features)
+        projected = (unit_length(features) - self.centre) @ self.projections.T
+        nearest = (self.lengths - 2 * projected).min(axis=1)
+        return nearest + (projected @ self.correction * projected).sum(axis=1)
 
 
 @dataclass(frozen=True)

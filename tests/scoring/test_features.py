@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.covariance import ledoit_wolf
 
-from mpu_action.scoring.features import Mahalanobis, NearestNeighbours, unit_length
+from mpu_action.scoring.features import Mahalanobis, NearestNeighbours, RelativeMahalanobis, unit_length
 
 
 @pytest.mark.parametrize(("count", "width"), [(200, 10), (30, 80)])
-def test_mahalanobis_matches_the_dense_ledoit_wolf_covariance(count, width):
+def test_mahalanobis_and_rmds_match_the_dense_ledoit_wolf_covariance(count, width):
     random = np.random.default_rng(0)
-    labels = np.arange(count) % 3
+    labels = np.arange(count) % 5 % 3
     features = (random.normal(size=(count, width)) + labels[:, None]) * np.linspace(0.1, 3, width)
     queries = random.normal(size=(15, width))
     points = unit_length(features)
@@ -22,6 +22,13 @@ def test_mahalanobis_matches_the_dense_ledoit_wolf_covariance(count, width):
     assert len(model.axes) == min(count - 3, width)
     stored = Mahalanobis(**{name: array.astype(np.float32) for name, array in vars(model).items()})
     assert stored.uncertainty(queries) == pytest.approx(expected.min(axis=1), rel=1e-4)
+
+    total = covariance + np.cov(means[labels].T, bias=True)
+    background = (
+        cdist(unit_length(queries), [points.mean(axis=0)], "mahalanobis", VI=np.linalg.inv(total)) ** 2
+    )
+    relative = RelativeMahalanobis.fit(features, labels).uncertainty(queries)
+    assert relative == pytest.approx((expected - background).min(axis=1), rel=1e-6)
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 2], [0, 0, 1], [0, 0, 0]])
