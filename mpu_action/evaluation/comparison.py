@@ -250,7 +250,8 @@ def _method_name(run: Run) -> str:
 
 def _differences(rows: list[Row], reference: Row) -> tuple[list[Difference], list[str]]:
     """Each row against the reference, and the labels of the rows whose samples differ from its."""
-    found, unpaired = [], []
+    found: list[Difference] = []
+    unpaired = []
     for row in rows:
         same = [column for column in row.sets if _same_samples(row, reference, column)]
         if len(same) < len(row.sets.keys() & reference.sets.keys()):

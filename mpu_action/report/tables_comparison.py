@@ -20,7 +20,8 @@ _OVER_SEEDS = "± is the sample standard deviation over seeds."
 def benchmark_tables(benchmark: Benchmark, resamples: int) -> list[Table]:
     """The tables that have something to show, with the papers' first."""
     if benchmark.protocol == "video":
-        tables = [_video_table(benchmark, name) for name in benchmark.unknown_sets or [None]]
+        tables = [_video_table(benchmark, name) for name in benchmark.unknown_sets]
+        tables = tables or [_video_table(benchmark, None)]
     else:
         tables = [_image_table(benchmark), _image_auroc_table(benchmark)]
         if benchmark.dataset == "cifar100":
@@ -38,7 +39,7 @@ def figure_records(comparison: Comparison) -> list[Sequence[str | float | None]]
     records: list[Sequence[str | float | None]] = [header]
     for benchmark in comparison.benchmarks:
         for row in (*benchmark.rows, *_further_measure_rows(benchmark)):
-            for name in [name for name in row.sets if name is not None] or [None]:
+            for name in [name for name in row.sets if name is not None or len(row.sets) == 1]:
                 found = {key: value for (key, of), value in row.estimates.items() if of in (None, name)}
                 means = [found[key].mean if key in found else None for key in FIGURES]
                 spreads = [found[key].std if key in found else None for key in FIGURES]

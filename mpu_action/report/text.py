@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
@@ -46,7 +48,7 @@ def headline(evaluation: Evaluation) -> list[str]:
     kept, right = (verdicts.decisions < unknown).sum(), (verdicts.decisions == known.labels).sum()
     lines = [f"{opening} {count(kept, total)} are kept, and {count(right, total)} kept and named rightly."]
     for name in method.unknown:
-        rejected = method.verdicts[name].decisions == unknown
+        rejected = np.asarray(method.verdicts[name].decisions) == unknown
         caught = count(rejected.sum(), len(rejected))
         lines.append(f"Of {len(rejected):,} unknown {noun} ({name}), {caught} are caught.")
     return lines
