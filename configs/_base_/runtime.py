@@ -4,6 +4,5 @@ default_hooks = dict(
     logger=dict(type="LoggerHook", interval=20, ignore_last=False),
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
 )
-randomness = dict(seed=0)
 # DEAR's rule: the threshold accepts 95% of the training videos.
 open_set = dict(threshold_from="train", keep=0.95)

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="go on from this checkpoint, or from the work folder's last one if it has any",
     )
     parser.add_argument("--load-from", metavar="WEIGHTS", help="fine-tune from a path, a URL or timm:NAME")
-    parser.add_argument("--seed", type=int, help="default: the config's")
+    parser.add_argument("--seed", type=int, help="default: the config's, or 0")
     add_run_options(parser)
 
 

@@ -1,5 +1,7 @@
 """Settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
 
+from mmaction.registry import OPTIMIZERS
+
 from mpu_action.engine.config import RunConfig
 from mpu_action.errors import InputError
 
@@ -12,8 +14,9 @@ def check_tsm_settings(config: RunConfig) -> None:
     counts = {"model.cls_head.num_segments": config.model.cls_head.get("num_segments", 8)}
     for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
         for step in (config.get(loader) or {}).get("dataset", {}).get("pipeline", ()):
-            if step.get("type") in ("SampleFrames", "DenseSampleFrames") and step.get("clip_len") == 1:
-                counts[f"num_clips in {loader}"] = step.get("num_clips", 1)
+            if step.get("type") in ("SampleFrames", "DenseSampleFrames"):
+                key = "num_clips" if step.get("clip_len") == 1 else "clip_len"
+                counts[f"{key} in {loader}"] = step.get(key, 1)
     for setting, count in counts.items():
         if count != segments:
             raise InputError(
@@ -24,3 +27,10 @@ def check_tsm_settings(config: RunConfig) -> None:
             f"{config.filename}: max_testing_views is broken for TSM in MMAction2; "
             "lower test_dataloader.batch_size or the number of views"
         )
+
+
+def check_optimizer(config: RunConfig) -> None:
+    """MMEngine would say "None is not a callable object"."""
+    name = ((config.get("optim_wrapper") or {}).get("optimizer") or {}).get("type")
+    if isinstance(name, str) and OPTIMIZERS.get(name) is None:
+        raise InputError(f"{config.filename}: there is no optimizer named {name!r}")

@@ -1,11 +1,15 @@
 """Finding and reading configs, and applying the command line to them."""
 
 import difflib
+import hashlib
 import json
 import pprint
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from unittest.mock import patch
 
 from mmengine.config import Config, DictAction
 
@@ -30,6 +34,10 @@ class RunConfig(Config):
 
     def as_json_values(self) -> dict[str, Any]:
         return json.loads(json.dumps(self.to_dict(), default=str))
+
+
+def digest_of(json_values: Any) -> str:
+    return hashlib.sha256(json.dumps(json_values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -62,11 +70,32 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
     return parsed
 
 
+@contextmanager
+def _friendlier_config_files() -> Iterator[None]:
+    """MMEngine stumbles over a BOM, cannot find our configs, and needs `pkg_resources` for MMAction2's."""
+
+    def open_past_bom(file: str, mode: str = "r", encoding: str | None = None) -> IO[Any]:
+        return Path(file).open(mode, encoding="utf-8-sig" if mode == "r" else encoding)
+
+    def locate_base(base: str, inheritor: str) -> tuple[str, None]:
+        if base.startswith("mmaction::"):
+            return str(resources.files("mmaction") / ".mim/configs" / base.removeprefix("mmaction::")), None
+        beside = Path(inheritor).parent / base
+        return str(beside if beside.is_file() else find_config(base)), None
+
+    with (
+        patch("mmengine.config.config.open", open_past_bom, create=True),
+        patch.object(Config, "_get_cfg_path", staticmethod(locate_base)),
+    ):
+        yield
+
+
 def load_config(name_or_path: str | Path, options: Mapping[str, Any] | None = None) -> RunConfig:
     """`options` has dotted keys. Configs are Python files and are run, as in MMAction2."""
     path = find_config(name_or_path)
     try:
-        config = RunConfig(Config.fromfile(path).to_dict(), filename=str(path))
+        with _friendlier_config_files():
+            config = RunConfig(Config.fromfile(path).to_dict(), filename=str(path))
         config.merge_from_dict(dict(options or {}))
     except InputError:
         raise

@@ -1,21 +1,20 @@
 """Many configs and seeds, trained, tested and compared in one resumable go."""
 
+import copy
 import fnmatch
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mpu_action.engine.checkpoints import epoch_checkpoints, read_checkpoint
-from mpu_action.engine.config import RunConfig, find_config, load_config, shipped_configs
+from mpu_action.engine.config import RunConfig, digest_of, find_config, load_config, shipped_configs
 from mpu_action.engine.data import open_data
 from mpu_action.engine.runner import config_errors
 from mpu_action.engine.test import SCORES_NAME, save_results, score_checkpoint
 from mpu_action.engine.train import train
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import load_scores
-from mpu_action.report import results
+from mpu_action.report.results import RESULT_NAMES, write_comparison, write_results
 
 
 def run_suite(
@@ -31,14 +30,14 @@ def run_suite(
     pending = [config for config in runs if not _is_finished(config)]
     for config in {config.name: config for config in pending}.values():
         with config_errors(config):
-            open_data(config.copy()).sets_to_score()
+            open_data(copy.deepcopy(config)).sets_to_score()
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
     for number, config in enumerate(pending, start=len(runs) - len(pending) + 1):
         print(f"\nRun {number} of {len(runs)}: {config.name}, seed {config.randomness.seed}", flush=True)
         scores = score_checkpoint(config, train(config, resume=True, amp=amp), amp=amp)
         assert scores is not None  # there is one process
         save_results(scores, Path(config.work_dir))
-    return results.write_comparison([Path(config.work_dir) for config in runs], work_dir / "comparison")
+    return write_comparison([Path(config.work_dir) for config in runs], work_dir / "comparison")
 
 
 def _config_files(names: Sequence[str]) -> list[Path]:
@@ -55,9 +54,9 @@ def _config_files(names: Sequence[str]) -> list[Path]:
 def _planned_run(path: Path, seed: int, work_dir: Path, options: Mapping[str, Any]) -> RunConfig:
     folder = work_dir / path.stem / f"seed-{seed}"
     config = load_config(path, {**options, "randomness.seed": seed, "work_dir": str(folder)})
-    settings = json.dumps({**config.as_json_values(), "work_dir": None}, sort_keys=True)
+    digest = digest_of({**config.as_json_values(), "work_dir": None})
     # Lands in the checkpoints and the score file, so that results of other settings are never reused.
-    config.merge_from_dict({"open_set.run.digest": hashlib.sha256(settings.encode()).hexdigest()[:16]})
+    config.merge_from_dict({"open_set.run.digest": digest})
     return config
 
 
@@ -75,6 +74,6 @@ def _is_finished(config: RunConfig) -> bool:
         raise InputError(
             f"{folder} holds a run with other settings: move it away, or choose another --work-dir"
         )
-    if scores is not None and not all((folder / name).exists() for name in results.RESULT_NAMES):
-        results.write_results(scores, folder)  # the run was stopped just after scoring
+    if scores is not None and not all((folder / name).exists() for name in RESULT_NAMES):
+        write_results(scores, folder)  # the run was stopped just after scoring
     return scores is not None

@@ -1,56 +1,28 @@
 """Testing, from a config and a checkpoint to a score file and its results."""
 
 import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mpu_action.datasets.source import SetToScore
 from mpu_action.engine.checkpoints import Checkpoint, checkpoint_to_test, read_checkpoint
-from mpu_action.engine.config import RunConfig
+from mpu_action.engine.config import RunConfig, digest_of
 from mpu_action.engine.data import loader_for, open_data
 from mpu_action.engine.inference import score_set
+from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import save_scores
 from mpu_action.files import set_aside
-from mpu_action.models.open_set_head import checked_scorer
 from mpu_action.report.results import RESULT_NAMES, write_results
 from mpu_action.scoring.scores import Scores
 
 SCORES_NAME = "scores.npz"
-_MEASURE_NAMES = {"voe": "VoE", "mi": "MI", "de": "DE", "mpu": "MPU"}
 _NOT_FOR_TESTING = (
     *("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "load_from"),
     *("val_dataloader", "val_cfg", "val_evaluator", "test_dataloader", "test_cfg", "test_evaluator"),
 )
-
-
-@dataclass(frozen=True)
-class _OpenSetSettings:
-    """A config's `open_set` entry."""
-
-    threshold_from: Any = "train"
-    keep: float = 0.95
-    method: str | None = None  # names the model in tables; by default the config's name does
-    rows: dict[str, str] | None = None  # label -> scorer; by default the four measures, or the head's scorer
-    run: dict[str, Any] = field(default_factory=dict)  # more notes for the score file
-
-    def check(self, config: RunConfig, sets: list[SetToScore]) -> None:
-        if self.threshold_from not in ("train", "calibration"):
-            raise ValueError(
-                f"open_set.threshold_from is {self.threshold_from!r}, not 'train' or 'calibration'"
-            )
-        if not 0 < self.keep < 1:
-            raise ValueError(f"open_set.keep is {self.keep}; it must lie between 0 and 1")
-        if not any(each.samples.role == self.threshold_from for each in sets):
-            raise InputError(
-                f"{config.data.root} has no {self.threshold_from} set to take the threshold from: "
-                "prepare it with --hold-out"
-            )
-        for scorer in (self.rows or {}).values():
-            checked_scorer(scorer)
 
 
 def score_checkpoint(
@@ -61,9 +33,13 @@ def score_checkpoint(
     with config_errors(config):
         source = open_data(config)
         sets = source.sets_to_score()
-        settings = _OpenSetSettings(**(config.get("open_set") or {}))
-        settings.check(config, sets)
         loader = {**config.test_dataloader, "sampler": {"type": "DefaultSampler", "shuffle": False}}
+    settings = open_set_settings(config)
+    if not any(each.samples.role == settings.threshold_from for each in sets):
+        raise InputError(
+            f"{config.data.root} has no {settings.threshold_from} set to take the threshold from: "
+            "prepare it with --hold-out"
+        )
     loader.update(drop_last=False, persistent_workers=False)
     checkpoint = read_checkpoint(checkpoint_path or checkpoint_to_test(Path(config.work_dir)))
     if not checkpoint.fits_classes(source.class_names):
@@ -101,7 +77,7 @@ def score_checkpoint(
         protocol=source.protocol,
         run=notes,
     )
-    return replace(scores, methods=dict(settings.rows or _default_rows(scores)))
+    return replace(scores, methods=settings.rows_for(scores))
 
 
 def save_results(scores: Scores, out_dir: Path) -> str:
@@ -111,19 +87,12 @@ def save_results(scores: Scores, out_dir: Path) -> str:
     return write_results(scores, out_dir)
 
 
-def _default_rows(scores: Scores) -> dict[str, str]:
-    method = scores.run["method"]
-    is_dirichlet = scores.evidence is not None or "log_alpha" in scores.sets[0].outputs
-    names = {**_MEASURE_NAMES} if is_dirichlet else {}
-    names.setdefault(scores.scorer, scores.scorer)
-    return {f"{method} + {name}": scorer for scorer, name in names.items()}
-
-
-def _run_notes(config: RunConfig, settings: _OpenSetSettings, checkpoint: Checkpoint) -> dict[str, Any]:
+def _run_notes(config: RunConfig, settings: OpenSetSettings, checkpoint: Checkpoint) -> dict[str, Any]:
     return {
         "config": config.name,
-        "method": settings.method or config.name,
+        "method": settings.method,
         "checkpoint": checkpoint.source,
+        "recipe": _recipe_of(checkpoint.record.get("config") or config.as_json_values()),
         **{
             key: checkpoint.meta[key]
             for key in ("seed", "epoch")
@@ -131,3 +100,11 @@ def _run_notes(config: RunConfig, settings: _OpenSetSettings, checkpoint: Checkp
         },
         **settings.run,
     }
+
+
+def _recipe_of(trained_with: dict[str, Any]) -> str:
+    """The same for runs that differ only in their seed and folders, so that only those are averaged."""
+    keys = ("model", "load_from", "optim_wrapper", "param_scheduler", "train_cfg")
+    loader = trained_with.get("train_dataloader") or {}
+    batches = [loader.get("batch_size"), (loader.get("dataset") or {}).get("pipeline")]
+    return digest_of([batches, *(trained_with.get(key) for key in keys)])

@@ -24,6 +24,7 @@ from mpu_action.engine.checkpoints import (
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import loader_for, open_data
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
+from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
@@ -78,8 +79,10 @@ def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = Fals
     """
     config = copy.deepcopy(config)
     work_dir = Path(config.work_dir)
+    open_set_settings(config)  # the test needs them, hours from now
     resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
-    class_names = _attach_data(config) if config.get("data") else None
+    with config_errors(config):
+        class_names = _attach_data(config) if config.get("data") else None
     _settle_seed(config, resume_from)
     if resume_from is not None and not resume_from.fits_classes(class_names):
         raise InputError(
@@ -127,7 +130,7 @@ def _use_mixed_precision(config: RunConfig) -> None:
 def _checkpoint_to_resume(work_dir: Path, resume: bool | str | Path) -> Checkpoint | None:
     existing = epoch_checkpoints(work_dir)
     if not resume:
-        if earlier := next(work_dir.glob("*.pth"), None):
+        if earlier := next(work_dir.glob("[!.]*.pth"), None):
             raise InputError(
                 f"{work_dir} already holds a run ({earlier.name}): pass --resume to go on with it, "
                 "or choose another --work-dir"

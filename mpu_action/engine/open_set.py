@@ -1,0 +1,47 @@
+"""A config's `open_set` entry: where the threshold comes from, and which rows the results have."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mpu_action.engine.config import RunConfig
+from mpu_action.errors import InputError
+from mpu_action.models.open_set_head import checked_scorer
+from mpu_action.scoring.scores import Scores
+
+_MEASURE_NAMES = {"voe": "VoE", "mi": "MI", "de": "DE", "mpu": "MPU"}
+
+
+@dataclass(frozen=True)
+class OpenSetSettings:
+    method: str  # names the model in tables
+    threshold_from: Literal["train", "calibration"] = "train"
+    keep: float = 0.95
+    rows: dict[str, str] | None = None  # label -> scorer
+    run: dict[str, Any] = field(default_factory=dict)  # more notes for the score file
+
+    def rows_for(self, scores: Scores) -> dict[str, str]:
+        """By default the four measures where the head gives a Dirichlet, and the head's own scorer."""
+        if self.rows:
+            return dict(self.rows)
+        is_dirichlet = scores.evidence is not None or "log_alpha" in scores.sets[0].outputs
+        names = {**_MEASURE_NAMES} if is_dirichlet else {}
+        names.setdefault(scores.scorer, scores.scorer)
+        return {f"{self.method} + {name}": scorer for scorer, name in names.items()}
+
+
+def open_set_settings(config: RunConfig) -> OpenSetSettings:
+    given = {"method": config.name, **(config.get("open_set") or {})}
+    if unknown := sorted(given.keys() - OpenSetSettings.__annotations__.keys()):
+        known = ", ".join(OpenSetSettings.__annotations__)
+        raise InputError(f"{config.filename}: open_set takes {known}, not {unknown[0]}")
+    settings = OpenSetSettings(**given)
+    if settings.threshold_from not in ("train", "calibration"):
+        raise InputError(
+            f"{config.filename}: open_set.threshold_from is {settings.threshold_from!r}; "
+            "choose train or calibration"
+        )
+    if not (isinstance(settings.keep, float) and 0 < settings.keep < 1):
+        raise InputError(f"{config.filename}: open_set.keep is {settings.keep}; it must lie between 0 and 1")
+    for scorer in (settings.rows or {}).values():
+        checked_scorer(scorer)
+    return settings

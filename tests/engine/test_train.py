@@ -1,0 +1,153 @@
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from mpu_action.cli.main import main
+
+# Dies with half of the second checkpoint written.
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from mpu_action.cli.main import main
+from mmengine.fileio import LocalBackend
+
+put = LocalBackend.put
+def put_half_and_die(self, contents, path):
+    if "epoch_2" not in str(path):
+        return put(self, contents, path)
+    put(self, contents[: len(contents) // 2], path)
+    os.kill(os.getpid(), signal.SIGKILL)
+LocalBackend.put = put_half_and_die
+main(sys.argv[1:])
+"""
+
+
+def same_weights(one, other):
+    first, second = (torch.load(path, weights_only=True)["state_dict"] for path in (one, other))
+    return all(torch.equal(first[key], second[key]) for key in first)
+
+
+def test_the_seed_decides_the_weights(command, trained, tmp_path):
+    for seed in (0, 1):
+        assert main(command("train", tmp_path / str(seed), "--seed", seed)) == 0
+    assert same_weights(trained / "epoch_3.pth", tmp_path / "0/epoch_3.pth")
+    assert not same_weights(trained / "epoch_3.pth", tmp_path / "1/epoch_3.pth")
+
+
+def test_a_run_killed_while_saving_ends_like_an_unbroken_one(command, trained, tmp_path, capsys):
+    arguments = command(
+        "train", tmp_path, "--resume", "--cfg-options", "default_hooks.checkpoint.max_keep_ckpts=1"
+    )
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, *arguments], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert main(arguments) == 0
+    assert "after epoch 1 of 3" in capsys.readouterr().out
+    assert sorted(path.name for path in tmp_path.glob("*.pth")) == ["best.pth", "epoch_3.pth"]
+    for name in ("epoch_3.pth", "best.pth"):
+        assert same_weights(trained / name, tmp_path / name)
+
+
+def test_a_run_killed_before_its_first_checkpoint_starts_again(command, trained, tmp_path):
+    shutil.copy(trained / "best.pth", tmp_path)
+    (tmp_path / ".epoch_1.99.partial.pth").write_bytes(b"half")
+    assert main(command("train", tmp_path, "--resume")) == 0
+    assert same_weights(trained / "epoch_3.pth", tmp_path / "epoch_3.pth")
+
+
+def test_resuming_with_persistent_workers_and_the_checkpoint_s_seed(command, tmp_path):
+    options = ["--cfg-options", "train_dataloader.num_workers=2", "train_dataloader.persistent_workers=True"]
+    assert main(command("train", tmp_path / "whole", "--seed", 7, *options)) == 0
+    assert (
+        main(command("train", tmp_path / "rest", "--resume", tmp_path / "whole/epoch_1.pth", *options)) == 0
+    )
+    assert same_weights(tmp_path / "whole/epoch_3.pth", tmp_path / "rest/epoch_3.pth")
+
+
+def test_a_bare_resume_with_nothing_to_resume_still_fine_tunes(command, trained, tmp_path, capsys):
+    assert main(command("train", tmp_path, "--resume", "--load-from", trained / "best.pth")) == 0
+    assert "Loaded the backbone" in capsys.readouterr().out
+
+
+def test_resuming_runs_no_code_from_the_checkpoint(command, trained, tmp_path):
+    checkpoint = torch.load(trained / "epoch_2.pth", weights_only=True)
+    checkpoint["meta"]["config"] = f"open({str(tmp_path / 'ran')!r}, 'w').close()"
+    torch.save(checkpoint, tmp_path / "epoch_2.pth")
+    assert main(command("train", tmp_path, "--resume")) == 0
+    assert not (tmp_path / "ran").exists()
+
+
+def test_earlier_work_is_not_overwritten(command, trained, refused):
+    assert "pass --resume" in refused(command("train", trained))
+    assert "would overwrite" in refused(command("train", trained, "--resume", trained / "epoch_1.pth"))
+    assert "seed 0, not 5" in refused(command("train", trained, "--resume", "--seed", 5))
+    assert "no training state" in refused(command("train", trained, "--resume", trained / "best.pth"))
+
+
+def test_mixed_precision_trains_other_finite_weights(command, trained, tmp_path):
+    assert main(command("train", tmp_path, "--amp")) == 0
+    weights = torch.load(tmp_path / "epoch_3.pth", weights_only=True)["state_dict"]
+    assert all(value.isfinite().all() for value in weights.values())
+    assert not same_weights(trained / "epoch_3.pth", tmp_path / "epoch_3.pth")
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("model.cls_head.num_classes=9", "the head has 9 classes"),
+        ("model.cls_head.num_segments=8", "the backbone has 4 segments"),
+        ("train_dataloader.dataset.pipeline.1.clip_len=6", "train_dataloader"),
+        ("model.test_cfg.max_testing_views=4", "max_testing_views"),
+        ("model.backbone.type=ResNetTSN", "ResNetTSN"),
+        ("model.cls_head.droput=0.1", "droput"),
+        ("optim_wrapper.optimizer.type=Adamm", "Adamm"),
+        ("open_set.keep=95", "between 0 and 1"),
+        ("default_hooks.checkpoint.out_dir=x", "not out_dir"),
+        ("randomness.seed=-1", "the seed is -1"),
+        ("max_epochs", "KEY=VALUE"),
+    ],
+)
+def test_wrong_settings_are_named_before_training(command, refused, tmp_path, option, message):
+    assert message in refused(command("train", tmp_path, "--cfg-options", option))
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_diverging_run_stops(command, refused, tmp_path):
+    options = ["optim_wrapper.optimizer.lr=1e30", "train_cfg.max_epochs=20", "train_cfg.val_interval=20"]
+    assert "lower the learning rate" in refused(command("train", tmp_path, "--cfg-options", *options))
+
+
+def test_a_bad_label_is_refused_with_its_line(command, refused, own_clips, tmp_path):
+    with (own_clips / "train.txt").open("a") as listing:
+        listing.write("left/train_000.avi 4\n")
+    message = refused(command("train", tmp_path / "run", data=own_clips))
+    assert "train.txt" in message and "13" in message
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_an_unreadable_video_stops_training(command, refused, own_clips, tmp_path, workers):
+    (own_clips / "videos/up/train_001.avi").write_bytes(b"")
+    option = f"train_dataloader.num_workers={workers}"
+    message = refused(command("train", tmp_path / "run", "--cfg-options", option, data=own_clips))
+    assert "up/train_001.avi" in message and "line 8" in message
+
+
+def test_the_head_drops_into_a_stock_config_and_runner(command, clips, tmp_path, monkeypatch):
+    from mmengine import Config
+    from mmengine.runner import Runner
+
+    stock = Path(__file__).with_name("stock_tsm.py")
+    monkeypatch.chdir(clips)
+    config = Config.fromfile(stock)
+    config.update(work_dir=str(tmp_path / "theirs"), log_level="ERROR")
+    runner = Runner.from_cfg(config)
+    runner.train()
+    runner.load_checkpoint(str(tmp_path / "theirs/epoch_1.pth"))
+    assert "acc/top1" in runner.test()
+
+    assert main(command("train", tmp_path / "ours", config=stock, data=None)) == 0
+    assert main(command("test", tmp_path / "ours", tmp_path / "theirs/epoch_1.pth", config=stock)) == 0
+    assert (tmp_path / "ours/scores.npz").is_file()
