@@ -8,5 +8,5 @@ model = dict(
 )
 train_dataloader = dict(batch_size=128)
 train_cfg = dict(max_epochs=10)
-optim_wrapper = dict(optimizer=dict(type="ConvMuon", lr=0.005, weight_decay=0, filter_step=0.1))
+optim_wrapper = dict(optimizer=dict(type="ConvMuon", lr=0.01, weight_decay=0, filter_step=0.08))
 param_scheduler = [dict(type="PolyLR", power=1, convert_to_iter_based=True)]

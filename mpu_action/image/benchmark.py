@@ -104,7 +104,7 @@ class ImageBenchmark:
         return images
 
     def _known_test_images(self) -> ImageSet:
-        """Labelled in the training set's order, whichever classes the test set has and however it sorts them."""
+        """Labelled in the training set's order, whichever classes the test set has."""
         images = self._find_labelled(held_out_split(self.known))
         if strangers := [name for name in images.class_names if name not in self.class_names]:
             raise InputError(f"{images.source}: {self._training_images.source} has no class {strangers[0]!r}")

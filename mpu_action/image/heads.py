@@ -15,7 +15,7 @@ from mpu_action.models.open_set_head import checked_scorer, fixed_generator, las
 
 
 class ImageHead(nn.Module):
-    """Starts with `trunk`: dropout, a linear layer and ReLU for each width in `hidden`, or else dropout alone."""
+    """Its `trunk` is dropout, a linear layer and ReLU for each width in `hidden`, or dropout alone."""
 
     evidence: Evidence | None = None
     ranked_by = "logits"  # the output whose largest entry names the class
@@ -93,7 +93,7 @@ class EvidentialImageHead(_LinearHead):
 
 @MODELS.register_module()
 class SoftmaxImageHead(_LinearHead):
-    """Cross-entropy. With `passes` it is MC Dropout: `probabilities` is their mean, and only the head is repeated."""
+    """Cross-entropy. With `passes` through the head it is MC Dropout, and `probabilities` is their mean."""
 
     ranked_by = "probabilities"
 

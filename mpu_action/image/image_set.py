@@ -38,7 +38,7 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 
 
 def read_npz(path: Path) -> ImageSet:
-    """`images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and, if they have names, `classes` (K,)."""
+    """`images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
     return _read_npz(path, _stamps([path]))
 
 

@@ -1,4 +1,4 @@
-"""PostN and NatPN (Charpentier et al., 2020 and 2022): evidence is a flow's density in a small latent space."""
+"""PostN and NatPN (Charpentier et al., 2020 and 2022): evidence is a flow's density in a latent space."""
 
 import math
 from typing import Any

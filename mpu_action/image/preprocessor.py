@@ -15,7 +15,7 @@ from mpu_action.errors import InputError
 
 @MODELS.register_module()
 class ImagePreprocessor(BaseDataPreprocessor):
-    """Gives (pixels in [0, 1] − `mean`) / `std`. In training each image is first flipped, cropped and rotated.
+    """Gives (pixels in [0, 1] − `mean`) / `std`. In training an image is first flipped, cropped and rotated.
 
     Args:
         padding: how far the crop can move, in pixels.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-# Noise: σ of a Gaussian, with pixels in [0, 1]. Blur: σ of a Gaussian, in pixels. Brightness: added to pixels.
+# Noise: σ of a Gaussian, for values in [0, 1]. Blur: σ of a Gaussian, in pixels. Brightness: what is added.
 _STRENGTHS = {
     "noise": (0.02, 0.04, 0.06, 0.08, 0.10),
     "blur": (0.4, 0.6, 0.8, 1.0, 1.2),

@@ -12,7 +12,7 @@ from mpu_action.models.losses import EvidentialLoss, current_epoch
 
 
 class _AnnealedKLLoss(EvidentialLoss):
-    """A fit to the label, plus `kl_weight`·min(1, epoch/`anneal_epochs`) times the KL of misleading evidence."""
+    """A fit to the label, plus `kl_weight`·min(1, epoch/`anneal_epochs`)·KL of the misleading evidence."""
 
     def __init__(
         self, evidence: Evidence, kl_weight: float = 1.0, anneal_epochs: int = 10, loss_weight: float = 1.0
@@ -47,7 +47,7 @@ class EDLLoss(_AnnealedKLLoss):
 
 @MODELS.register_module()
 class FisherEDLLoss(_AnnealedKLLoss):
-    """I-EDL: EDL's error weighted by the Fisher information, less `fisher_weight` times its log determinant."""
+    """I-EDL: EDL's error weighted by the Fisher information, less `fisher_weight`·its log determinant."""
 
     def __init__(self, evidence: Evidence, fisher_weight: float = 0.05, **kwargs: Any) -> None:
         super().__init__(evidence, **kwargs)
