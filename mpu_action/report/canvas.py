@@ -26,7 +26,7 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 
 _DPI = 180
 _LEGEND_ROW_IN = 0.185
-_LEGEND_LETTERS = 27  # that fit in each of two columns
+_LEGEND_LETTERS = {3: 14, 2: 25, 1: 50}  # by number of columns: the letters that fit in each
 _STYLE = {
     "font.size": 9,
     "text.parse_math": False,  # a $ in a name is a dollar sign
@@ -137,8 +137,9 @@ def _add_legend(axes: Axes, plot: Plot) -> int:
     handles = [artist for artist in (*axes.patches, *axes.lines) if artist.get_gid() == "legend"]
     if not handles:
         return 0
-    labels = [lettered(str(handle.get_label()), 2 * _LEGEND_LETTERS) for handle in handles]
-    columns = 2 if max(map(len, labels)) <= _LEGEND_LETTERS else 1
+    labels = [lettered(str(handle.get_label()), _LEGEND_LETTERS[1]) for handle in handles]
+    longest = max(map(len, labels))
+    columns = next(count for count, letters in _LEGEND_LETTERS.items() if longest <= letters)
     (width, height), (left, bottom, _, _) = plot.axes_in, plot.margins_in
     legend = axes.legend(
         handles,

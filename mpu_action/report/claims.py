@@ -50,7 +50,7 @@ def _draw_margins(sets: Mapping[str, np.ndarray], meaning: str, axes: Axes) -> N
     finite = {name: values[np.isfinite(values)] for name, values in sets.items()}
     finite = {name: values for name, values in finite.items() if len(values)}
     pooled = np.concatenate([*finite.values(), [0.0]])
-    bins = Bins.linear(pooled, bin_count(min(map(len, sets.values()))))
+    bins = Bins.linear(pooled, bin_count(*sets.values()))
     for (name, values), colour in zip(reversed(finite.items()), (KNOWN_COLOUR, GUIDE_COLOUR), strict=False):
         draw_histogram(axes, bins, values, name, colour, True)
     axes.axvline(0, color="#222222", linestyle="--", linewidth=1, **in_legend("left of it: named wrongly"))

@@ -38,7 +38,7 @@ class Bins:
         """Logarithmic for values from 0 up that span a factor of 100 or more."""
         positive = values[values > 0]
         # Rounding leaves some true zeros just below zero.
-        if len(positive) == 0 or values.min() < -1e-4 * values.max():
+        if len(positive) == 0 or values.min() < -1e-4 * _central_range(values)[1]:
             return cls.linear(values, count)
         low, high = np.log10(_central_range(positive))
         if high - low < 2:
@@ -79,8 +79,8 @@ def distribution_plot(methods: Sequence[tuple[Scores, MethodResult]]) -> Plot:
     return Plot("distributions", panels, columns=2 if len(panels) <= 4 else 3, axes_in=(3.45, 1.9))
 
 
-def bin_count(samples: int) -> int:
-    return int(np.clip(1.5 * math.sqrt(samples), 10, 50))
+def bin_count(*sets: np.ndarray) -> int:
+    return int(np.clip(1.5 * math.sqrt(min(map(len, sets))), 14, 50))
 
 
 def draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colour: str, fill: bool) -> float:
@@ -101,7 +101,7 @@ def draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colou
 def _draw(scores: Scores, method: MethodResult, axes: Axes) -> None:
     known = method.verdicts[scores.known.name].uncertainty
     unknown = {name: method.verdicts[name].uncertainty for name in method.unknown}
-    bins = Bins.suiting(np.concatenate([known, *unknown.values()]), bin_count(len(known)))
+    bins = Bins.suiting(np.concatenate([known, *unknown.values()]), bin_count(known, *unknown.values()))
     tallest = draw_histogram(axes, bins, known, _set_label(scores.known.name, "known"), KNOWN_COLOUR, True)
     for number, (name, values) in enumerate(unknown.items()):
         colour, label = UNKNOWN_COLOURS[number % len(UNKNOWN_COLOURS)], _set_label(name, "unknown")

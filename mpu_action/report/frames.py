@@ -10,6 +10,7 @@ from mpu_action.report.canvas import Picture, embedded
 
 _FRAMES = 3
 _SHORT_SIDE = 120
+_GAP = 4
 _LARGEST_STRIP = (720, 240)
 
 
@@ -22,8 +23,10 @@ def film_strip(root: str | None, clip_id: str) -> Picture | None:
     try:
         with VideoReader(Path(root) / clip_id) as video:
             numbers = ((np.arange(_FRAMES) + 0.5) * video.frame_count / _FRAMES).astype(int)
-            strip = Image.fromarray(np.hstack(list(video.read(numbers, _SHORT_SIDE))))
+            frames = video.read(numbers, _SHORT_SIDE)
     except (InputError, OSError):
         return None
+    spaced = np.pad(frames, ((0, 0), (0, 0), (0, _GAP), (0, 0)), constant_values=255)
+    strip = Image.fromarray(np.hstack(list(spaced))[:, :-_GAP])
     strip.thumbnail(_LARGEST_STRIP)
     return embedded(f"Frames of {clip_id}", strip, "jpeg")

@@ -44,5 +44,7 @@ def power_of_ten(exponent: int) -> str:
 
 @cache
 def _drawable() -> frozenset[int]:
-    paths = (font_manager.findfont(font_manager.FontProperties([family])) for family in font_families())
+    paths = (
+        font_manager.findfont(font_manager.FontProperties(family=[family])) for family in font_families()
+    )
     return frozenset(code for path in paths for code in font_manager.get_font(path).get_charmap())

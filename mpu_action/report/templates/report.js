@@ -17,7 +17,11 @@ function listSections() {
   });
 }
 
-const percent = (count, total) => `${((100 * count) / total).toFixed(1)}%`;
+function percent(count, total) {
+  const share = (100 * count) / total;
+  // Python, which wrote the rest of the page, rounds 6.25 down to the even digit; toFixed would round it up.
+  return `${(share % 1 === 0.25 ? share - 0.01 : share).toFixed(1)}%`;
+}
 
 // `parts` are [colour class, words, count].
 function outcome(role, set, parts) {

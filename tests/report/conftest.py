@@ -1,0 +1,69 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from synthetic_scores import synthetic_scores
+
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.report.results import write_evaluation
+from mpu_action.scoring.scores import ScoredSet, Scores
+from mpu_action.video.synthetic import write_video
+
+AWKWARD_NAMES = (
+    "<img src=x onerror=alert(1)>",
+    "=1+1 \"a\" 'b' &amp;",
+    r"$\bad{$ _x",
+    "走路 ходьба </script><b>",
+)
+
+
+@pytest.fixture
+def tiny_scores():
+    """Six known and five unknown clips with stored scores, small enough to count by hand."""
+
+    def scored(name, rows, class_names=()):
+        groups, labels, predictions, uncertainty = map(np.array, zip(*rows, strict=True))
+        outputs = {"prediction": predictions, "uncertainty": uncertainty, "confidence": 1 - uncertainty}
+        ids = np.array([f"{name}{row}" for row in range(len(rows))])
+        return ScoredSet(name, name, ids, groups, labels, outputs, class_names)
+
+    # (recording, label, prediction, uncertainty)
+    known = [
+        ("a", 0, 0, 0.1),
+        ("b", 0, 1, 0.3),
+        ("b", 0, 1, 0.2),
+        ("c", 1, 1, 0.5),
+        ("d", 1, 1, 0.6),
+        ("e", 1, 0, 0.9),
+    ]
+    unknown = [("f", 0, 1, 0.4), ("g", 0, 1, 0.15), ("h", 1, 0, 0.5), ("i", 1, 0, 0.7), ("j", 1, 1, 0.8)]
+    sets = (scored("known", known), scored("unknown", unknown, ("golf", "wave")))
+    return Scores(("run", "sit"), sets, "stored", {"Tiny": "stored"})
+
+
+@pytest.fixture(scope="session")
+def awkward_report(tmp_path_factory):
+    """The evaluation and folder of a run with markup in every name. Only its unknown clips have videos."""
+    folder = tmp_path_factory.mktemp("awkward")
+    methods = {f"_{AWKWARD_NAMES[2]}": "voe", AWKWARD_NAMES[3]: "mpu", "OpenMax": "openmax"}
+    scores = synthetic_scores(
+        size=48,
+        noise=1.5,
+        class_names=AWKWARD_NAMES,
+        methods=methods,
+        run={"config": AWKWARD_NAMES[0], "seed": 0},
+    )
+    train, _, known, unknown = scores.sets
+    write_video(folder / "clip.avi", np.full((3, 16, 24, 3), 200, np.uint8))
+    ids = np.array([f"<i>'{row}'.avi" for row in range(len(unknown.ids))])
+    for name in ids:
+        shutil.copy(folder / "clip.avi", folder / name)
+    sets = (
+        train,
+        replace(known, root=str(folder / "moved away"), skipped={"<u>.avi": "it is <empty>"}),
+        replace(unknown, name="<em>$set$", ids=ids, root=str(folder), class_names=AWKWARD_NAMES[:3]),
+    )
+    evaluation = evaluate(replace(scores, sets=sets))
+    write_evaluation(evaluation, folder / "out")
+    return evaluation, folder / "out"
