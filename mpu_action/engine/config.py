@@ -21,7 +21,7 @@ CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PA
 
 
 class RunConfig(Config):
-    """MMEngine formats its config with yapf several times a run and at each checkpoint, a second each time."""
+    """Prints itself quickly: MMEngine runs yapf several times a run, and again at each checkpoint."""
 
     @property
     def pretty_text(self) -> str:

@@ -1,4 +1,4 @@
-"""Putting weights into a model, strictly. MMEngine would carry on with random ones where they do not match."""
+"""Putting weights into a model strictly. MMEngine carries on with random ones where they do not match."""
 
 import re
 from collections.abc import Mapping

@@ -76,7 +76,7 @@ def test_an_unreadable_video_stops_the_test_unless_skipping_is_asked_for(
     assert "1 of the 8 listed videos are missing" in refused(arguments)
 
     assert main([*arguments, "--skip-unreadable", "--cfg-options", "test_dataloader.batch_size=2"]) == 0
-    assert "skipped" in capsys.readouterr().out.lower()
+    assert "2 of the 8 samples of known could not be read" in capsys.readouterr().out
     known, whole = sets_of(load_scores(tmp_path / "out/scores.npz"))["known"], score()["known"]
     assert sorted(known.skipped) == ["right/known_000.avi", "right/known_001.avi"]
     rest = [0, 1, 4, 5, 6, 7]

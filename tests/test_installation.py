@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from mpu_action.cli.main import COMMANDS
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.score_file import load_scores
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def python(*arguments, cwd, first_on_path=""):
+    environment = {**os.environ, "PYTHONPATH": str(first_on_path)}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+
+
+def test_the_demo_learns_motion_from_a_wheel_outside_the_checkout(tmp_path):
+    built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, cwd=ROOT)
+    assert built.returncode == 0, built.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        shipped = set(wheel.namelist())
+    assert {
+        f"mpu_action/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("configs/**/*.py")
+    } <= shipped
+
+    script = "import mpu_action.cli.main as cli; print(cli.__file__); raise SystemExit(cli.main(['demo']))"
+    demo = python("-c", script, cwd=tmp_path, first_on_path=tmp_path / "site")
+    assert demo.returncode == 0, demo.stderr
+    assert demo.stdout.startswith(str(tmp_path / "site"))
+    assert "Open maF1" in demo.stdout and "work_dirs/demo" in demo.stdout
+    figures = evaluate(load_scores(tmp_path / "work_dirs/demo")).main.figures_against()
+    assert figures["accuracy"] > 85 and figures["auroc"] > 80  # a single frame gives 25 and 50
+
+
+def test_without_libgl_the_command_that_mends_it_is_printed(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open shared object file')")
+    demo = python("-m", "mpu_action", "demo", cwd=tmp_path, first_on_path=tmp_path)
+    assert demo.returncode == 1 and "Traceback" not in demo.stderr
+    assert "pip install --force-reinstall --no-deps opencv-python-headless" in demo.stderr
+
+
+def test_help_needs_neither_torch_nor_mmaction2(tmp_path):
+    for heavy in ("torch", "mmaction", "mmengine"):
+        (tmp_path / f"{heavy}.py").write_text("raise SystemExit('imported')")
+    shown = python("-m", "mpu_action", "--help", cwd=tmp_path, first_on_path=tmp_path)
+    assert shown.returncode == 0 and all(command in shown.stdout for command in COMMANDS)
+
+
+@pytest.mark.parametrize("name", ["train", "test"])
+def test_the_tools_are_the_commands(name, tmp_path):
+    shown = python(ROOT / f"tools/{name}.py", "--help", cwd=tmp_path)
+    assert shown.stdout.startswith(f"usage: mpu-action {name}")
