@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from mpu_action.files import atomic_path
-from mpu_action.report.lettering import font_families, lettered
+from mpu_action.report.lettering import font_families, lettered, widest_in
 
+FONT_SIZE = 9
 KNOWN_COLOUR = "#1f6fb2"
 UNKNOWN_COLOURS = ("#d55e00", "#8e44ad", "#009e73", "#b8860b", "#cc79a7", "#555555")
 GUIDE_COLOUR = "#8a919a"
@@ -26,9 +27,10 @@ _LINE_STYLES = ("-", "--", ":", "-.")
 
 _DPI = 180
 _LEGEND_ROW_IN = 0.185
-_LEGEND_LETTERS = {3: 14, 2: 25, 1: 50}  # by number of columns: the letters that fit in each
+_LEGEND_LETTERS = 46
+_LEGEND_KEY_IN = 0.42  # an entry's sample of the line, with the space around it
 _STYLE = {
-    "font.size": 9,
+    "font.size": FONT_SIZE,
     "text.parse_math": False,  # a $ in a name is a dollar sign
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "axes.titlesize": 10,
@@ -137,10 +139,10 @@ def _add_legend(axes: Axes, plot: Plot) -> int:
     handles = [artist for artist in (*axes.patches, *axes.lines) if artist.get_gid() == "legend"]
     if not handles:
         return 0
-    labels = [lettered(str(handle.get_label()), _LEGEND_LETTERS[1]) for handle in handles]
-    longest = max(map(len, labels))
-    columns = next(count for count, letters in _LEGEND_LETTERS.items() if longest <= letters)
-    (width, height), (left, bottom, _, _) = plot.axes_in, plot.margins_in
+    labels = [lettered(str(handle.get_label()), _LEGEND_LETTERS) for handle in handles]
+    (width, height), (left, bottom, right, _) = plot.axes_in, plot.margins_in
+    entry_width = _LEGEND_KEY_IN + widest_in(labels, matplotlib.rcParams["legend.fontsize"])
+    columns = max(1, int((left + width + right - 0.1) / entry_width))
     legend = axes.legend(
         handles,
         ["."] * len(handles),  # the real labels come after, as matplotlib drops those that start with _

@@ -109,8 +109,9 @@ def _plots(benchmark: Benchmark, rows: list[Row]) -> list[Plot]:
     # The scorers of one model share its probabilities.
     by_model: dict[object, MethodResult] = {}
     for row, point in zip(rows, points, strict=True):
-        if point.method.reliability:
-            by_model.setdefault((row.runs[0], point.method.figures["calibration_error"]), point.method)
+        model = (row.runs[0], point.method.figures["calibration_error"])
+        if point.method.reliability and (model not in by_model or row.scorer == point.scores.scorer):
+            by_model[model] = point.method
     if by_model:
         plots.append(reliability_plot({method.label: method for method in by_model.values()}))
     if shifted := [point.method for point in points if point.method.shifts]:

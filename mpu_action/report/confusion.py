@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from mpu_action.report.canvas import GUIDE_COLOUR, KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot
-from mpu_action.report.lettering import lettered
+from mpu_action.report.canvas import FONT_SIZE, GUIDE_COLOUR, KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot
+from mpu_action.report.lettering import lettered, widest_in
 from mpu_action.report.operating_point import OperatingPoint
 
 MOST_CLASSES = 120  # beyond this, the classes with the fewest errors share one row and column
@@ -61,12 +61,12 @@ def confusion(point: OperatingPoint) -> Confusion:
 def confusion_plot(matrix: Confusion) -> Plot:
     size = len(matrix.names)
     side = max(2.5, 0.3 * size) if size <= _MOST_CLASSES_WITH_COUNTS + 1 else max(6, 0.095 * size)
-    font_size = min(9, 0.9 * 72 * side / size)
+    font_size = min(FONT_SIZE, 0.9 * 72 * side / size)
     names = [
         lettered(name, _NAME_LETTERS, f"class {label}")
         for name, label in zip(matrix.names, matrix.labels, strict=True)
     ]
-    margin = 0.42 + max(map(len, names)) * 0.62 * font_size / 72
+    margin = 0.42 + widest_in(names, font_size)
     panel = Panel("Confusion matrix", partial(_draw, matrix, names, font_size))
     return Plot("confusion", [panel], axes_in=(side, side), margins_in=(margin, margin, 0.2, 0.4))
 
@@ -82,7 +82,7 @@ def _draw(matrix: Confusion, names: list[str], font_size: float, axes: Axes) -> 
     axes.imshow(
         np.where(np.eye(size, dtype=bool)[..., None], right, wrong), interpolation="none", aspect="auto"
     )
-    rules = np.arange(10, size - 1, 10) - 0.5 if size > _MOST_CLASSES_WITH_COUNTS + 1 else []
+    rules = np.arange(10, size - 1, 10) - 0.5 if size > _MOST_CLASSES_WITH_COUNTS + 1 else np.empty(0)
     for draw_lines in (axes.hlines, axes.vlines):
         draw_lines(rules, -0.5, size - 0.5, color="#dfe2e6", linewidth=0.5)
         draw_lines([size - 1.5], -0.5, size - 0.5, color=GUIDE_COLOUR, linewidth=0.8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -82,8 +83,8 @@ def _draw_reliability(methods: Mapping[str, MethodResult], axes: Axes) -> None:
         filled, style = bins.counts > 0, line_style(index)
         x, y = 100 * bins.confidence[filled], 100 * bins.accuracy[filled]
         legend = in_legend(f"{label}: ECE {number(method.figures['calibration_error'])}")
-        axes.plot(x, y, linewidth=1, **style, **legend)
-        areas = 4 + 250 * bins.counts[filled] / bins.counts.sum()
+        axes.plot(x, y, linewidth=1, alpha=0.55, **style, **legend)
+        areas = 7 + 250 * bins.counts[filled] / bins.counts.sum()
         axes.scatter(x, y, areas, color=style["color"], alpha=0.7, linewidths=0, clip_on=False)
     axes.set(xlabel="Stated probability, %", ylabel="Named rightly, %", xlim=_PERCENT, ylim=_PERCENT)
     axes.grid()
@@ -92,7 +93,7 @@ def _draw_reliability(methods: Mapping[str, MethodResult], axes: Axes) -> None:
 def _draw_shift(
     methods: Sequence[MethodResult], corruption: str, key: str, with_accuracy: bool, axes: Axes
 ) -> None:
-    def draw(method: MethodResult, figure: str, label: str, **style: object) -> list[int]:
+    def draw(method: MethodResult, figure: str, label: str, **style: Any) -> list[int]:
         shifts = [shift for shift in method.shifts if shift.corruption == corruption]
         levels = [shift.level for shift in shifts]
         values = np.array([shift.figures[figure] for shift in shifts], dtype=float)

@@ -76,7 +76,7 @@ class Bins:
 
 def distribution_plot(methods: Sequence[tuple[Scores, MethodResult]]) -> Plot:
     panels = [Panel(method.label, partial(_draw, scores, method)) for scores, method in methods]
-    return Plot("distributions", panels, columns=2 if len(panels) <= 4 else 3, axes_in=(3.45, 1.9))
+    return Plot("distributions", panels, columns=2 if len(panels) == 4 else 3, axes_in=(3.45, 1.9))
 
 
 def bin_count(*sets: np.ndarray) -> int:

@@ -1,8 +1,10 @@
 """Names from users' files as text that matplotlib can draw."""
 
+from collections.abc import Iterable
 from functools import cache
 
 from matplotlib import font_manager
+from matplotlib.textpath import text_to_path
 
 from mpu_action.report.tables import printable
 
@@ -36,6 +38,12 @@ def lettered(name: str, limit: int, stand_in: str | None = None) -> str:
         return text
     # The middle goes, since names that start alike often differ only at the end.
     return f"{text[: limit // 2]}…{text[len(text) - (limit - 1) // 2 :]}"
+
+
+def widest_in(texts: Iterable[str], size: float) -> float:
+    """The width of the widest text in inches, at a font size in points."""
+    font = font_manager.FontProperties(family=list(font_families()), size=size)
+    return max(text_to_path.get_text_width_height_descent(text, font, False)[0] for text in texts) / 72
 
 
 def power_of_ten(exponent: int) -> str:

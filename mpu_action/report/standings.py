@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from mpu_action.evaluation.bootstrap import Column
 from mpu_action.evaluation.comparison import Benchmark, Row
 from mpu_action.evaluation.figures import FIGURES
-from mpu_action.report.canvas import KNOWN_COLOUR, Panel, Plot
-from mpu_action.report.lettering import lettered
+from mpu_action.report.canvas import FONT_SIZE, KNOWN_COLOUR, Panel, Plot
+from mpu_action.report.lettering import lettered, widest_in
 
 _LABEL_LETTERS = 30
 
@@ -50,7 +50,7 @@ def standings_plot(benchmark: Benchmark, rows: Sequence[Row]) -> Plot:
         Panel(_title(benchmark, column), partial(_draw, rows, labels, column))
         for column in leading_columns(benchmark)
     ]
-    left = 0.25 + 0.078 * max(map(len, labels))
+    left = 0.25 + widest_in(labels, FONT_SIZE)
     size = (max(2.4, 4 - left), 0.3 + 0.22 * len(rows))
     return Plot("standings", panels, 3, size, (left, 0.52, 0.2, 0.38))
 
