@@ -35,7 +35,8 @@ _STYLE = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
-    "axes.titley": 1.02,
+    "axes.titley": 1,  # a fixed place is not measured
+    "axes.titlepad": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GUIDE_COLOUR,
