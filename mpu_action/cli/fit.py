@@ -1,0 +1,100 @@
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from mpu_action.report.tables import Table, as_text, printable
+
+HELP = "Learn actions from a folder of videos, and make a model that says 'unknown' to the rest."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "videos",
+        nargs="+",
+        type=Path,
+        help="a folder with a sub-folder for each action, or a CSV with the columns path, label and "
+        "optionally group",
+    )
+    parser.add_argument("--out", required=True, type=Path, metavar="MODEL", help="the folder for the model")
+    network = parser.add_mutually_exclusive_group()
+    network.add_argument("--preset", choices=("quality", "fast"), help="default: quality")
+    network.add_argument("--backbone", metavar="NAME", help="a timm model, or a checkpoint from `train`")
+    parser.add_argument(
+        "--scorer",
+        choices=("fusion", "mpu"),
+        default="fusion",
+        help="MPU with a feature distance, or alone (default: fusion)",
+    )
+    parser.add_argument(
+        "--keep",
+        type=float,
+        default=0.95,
+        metavar="SHARE",
+        help="the share of new clips of known actions to accept (default: 0.95)",
+    )
+    parser.add_argument(
+        "--group-pattern",
+        metavar="REGEX",
+        help="finds the recording that a clip was cut from in its file name, such as '(.*)_take\\d+' "
+        "(default: clips that look alike count as one recording)",
+    )
+    parser.add_argument(
+        "--unknown",
+        action="append",
+        type=Path,
+        metavar="DIR",
+        help="videos of other actions, for the report only",
+    )
+    parser.add_argument(
+        "--cache", type=Path, metavar="DIR", help="where to keep features (default: ~/.cache/mpu-action)"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from mpu_action import Recognizer
+    from mpu_action.recognizer.model_folder import REPORT, check_destination
+
+    check_destination(args.out.expanduser())
+    recognizer = Recognizer.fit(
+        args.videos,
+        group_pattern=args.group_pattern,
+        preset=args.preset,
+        backbone=args.backbone,
+        scorer=args.scorer,
+        keep=args.keep,
+        unknown=args.unknown,
+        cache=args.cache,
+    )
+    recognizer.save(args.out)
+    print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
+    print(printable(f"Report: {args.out / REPORT / 'report.html'}"))
+    print(printable(f"Next:   mpu-action predict {shlex.quote(str(args.out))} VIDEO..."))
+
+
+def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
+    actions = tuple(
+        (name, str(each["clips"]), f"{each['accuracy']:.0%}") for name, each in estimate["classes"].items()
+    )
+    low, high = estimate["known_kept_range"]
+    figures = [
+        ("Known clips named rightly", f"{estimate['accuracy']:.1%}", ""),
+        ("Known clips kept", f"{keep:.1%}", f"as asked; expect {low:.0%} to {high:.0%}"),
+    ]
+    for name, each in estimate["unknown"].items():
+        figures.append(
+            (f"{name.capitalize()} rejected", f"{each['rejected']:.1%}", f"AUROC {each['auroc']:.1%}")
+        )
+    notes = []
+    if "left-out actions" in estimate["unknown"]:
+        notes.append("Left-out actions are your own, each hidden in turn to stand in for an unknown one.")
+    elif not estimate["unknown"]:
+        notes.append("To estimate rejection, give at least three actions, or --unknown DIR.")
+    if warnings := len(estimate["warnings"]):
+        notes.append(f"Warnings: {warnings}. They are above, and in the report.")
+    title = f"Estimate, from {estimate['recordings']} recordings, each held out in turn"
+    tables = (
+        Table("Actions", ("Name", "Clips", "Named rightly"), actions),
+        Table(title, ("Figure", "Share", "Note"), tuple(figures), tuple(notes), text_columns=(0, 2)),
+    )
+    return "\n\n".join(map(as_text, tables))

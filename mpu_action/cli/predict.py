@@ -1,0 +1,70 @@
+import argparse
+import json
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mpu_action.report.tables import printable
+from mpu_action.report.tables_formats import as_csv
+
+HELP = "Name the action in each video, or answer 'unknown'."
+
+_COLUMNS = ("path", "label", "closest", "uncertainty", "threshold", "error")
+_Row = dict[str, Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a folder from `fit`, or from `test --save-model`")
+    parser.add_argument("videos", nargs="+", type=Path, help="video files, or folders to search")
+    style = parser.add_mutually_exclusive_group()
+    style.add_argument("--json", action="store_true", help="print one JSON object a line")
+    style.add_argument("--csv", action="store_true", help="print CSV, with an empty label for unknown")
+
+
+def run(args: argparse.Namespace) -> int:
+    from mpu_action import Recognizer
+    from mpu_action.video.errors import VideoError
+
+    recognizer = Recognizer.load(args.model)
+    if hasattr(sys.stdout, "reconfigure"):  # names may hold what the terminal's encoding does not
+        sys.stdout.reconfigure(errors="backslashreplace")
+    line: Callable[[_Row], str] = json.dumps
+    if args.csv:
+        print(",".join(_COLUMNS))
+        line = _csv_line
+    elif not args.json:
+        header, line = _table(recognizer.class_names)
+        print(header)
+    count = failed = 0
+    for result in recognizer.predict_each(args.videos):
+        count += 1
+        if isinstance(result, VideoError):
+            failed += 1
+            print(line({"path": str(result.path), "error": result.cause}), flush=True)
+        else:
+            print(line(asdict(result)), flush=True)
+    if failed:
+        print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
+    return 1 if failed else 0
+
+
+def _csv_line(row: _Row) -> str:
+    return as_csv([[row.get(column) for column in _COLUMNS]]).removesuffix("\r\n")
+
+
+def _table(class_names: Sequence[str]) -> tuple[str, Callable[[_Row], str]]:
+    """The path comes last, so that rows line up although each is printed as soon as it is known."""
+    width = max(len(name) for name in (*class_names, "(unknown)"))
+
+    def cells(label: str, closest: str, uncertainty: str, threshold: str, path: str) -> str:
+        return printable(f"{label:{width}}  {closest:{width}}  {uncertainty:>11}  {threshold:>9}  {path}")
+
+    def line(row: _Row) -> str:
+        if "error" in row:
+            return cells("(error)", "", "", "", f"{row['path']}: {row['error']}")
+        numbers = (f"{row[key]:#.3g}" for key in ("uncertainty", "threshold"))
+        return cells(row["label"] or "(unknown)", row["closest"], next(numbers), next(numbers), row["path"])
+
+    return cells("label", "closest", "uncertainty", "threshold", "path"), line

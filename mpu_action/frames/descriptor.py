@@ -1,0 +1,120 @@
+"""From the features of a clip's moments to the one vector that the head reads.
+
+NumPy arrays and torch tensors pass through the same code, so predicting and fine-tuning cannot disagree.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from mpu_action.frames.motion import CELL_VALUES, GRID
+
+# Each part's variance over the training clips once it is scaled, chosen by cross-validation.
+VARIANCES = {
+    "look": 0.2,  # of what moves
+    "scene": 0.15,
+    "change": 0.55,  # the directions in which that look varies over the clip
+    "trend": 0.04,  # its signed slope, which tells an action from its reverse
+    "flow": 0.04,
+    "flow_spread": 0.03,
+    "flow_jumps": 0.02,
+    "direction": 0.02,
+    "extent": 0.02,
+    "drift": 0.02,
+}
+_CHANGE_WIDTH = 4096
+_TINY = 1e-12
+
+
+def describe(features: Mapping[str, Any], xp: Any = np) -> dict[str, Any]:
+    """One clip's vector for each part of VARIANCES. `xp` is `numpy` or `torch`.
+
+    `features` has `moving` (T, C) and `scene` (T, C) from a backbone, and `motion` from `motion_features`.
+    """
+    look, motion = features["moving"], features["motion"].reshape(-1, CELL_VALUES + 4)
+    cells, size, drift = motion[:, :CELL_VALUES], motion[:, CELL_VALUES:-2], motion[:, -2:]
+    amount = cells.sum(1).mean(0)[None] + 1e-3
+    sided = (cells / amount) ** 0.5
+    flow = (_either_way(cells, xp) / amount) ** 0.5
+    drifts = xp.concatenate([drift.mean(0), _spread(drift), _slope(drift, xp)])
+    return {
+        "look": look.mean(0),
+        "scene": features["scene"].mean(0),
+        "change": _covariance_sketch(look, xp),
+        "trend": _slope(_unit(look - look.mean(0)), xp),
+        "flow": flow.mean(0),
+        "flow_spread": _spread(flow),
+        "flow_jumps": abs(flow[1:] - flow[:-1]).mean(0),
+        "direction": xp.concatenate([sided.mean(0), _slope(sided, xp)]),
+        "extent": xp.concatenate([size.mean(0), _spread(size), xp.log(amount) / 4]),
+        "drift": xp.arcsinh(drifts),
+    }
+
+
+def descriptor(features: Mapping[str, Any], xp: Any = np) -> Any:
+    """(D,): the parts end to end."""
+    return xp.concatenate(list(describe(features, xp).values()))
+
+
+def appearance_width(channels: int) -> int:
+    """Where look, scene and change end in the descriptor."""
+    return 2 * channels + _CHANGE_WIDTH
+
+
+def part_widths(channels: int) -> dict[str, int]:
+    blank = np.zeros((2, channels), np.float32)
+    parts = describe({"moving": blank, "scene": blank, "motion": np.zeros((2, CELL_VALUES + 4), np.float32)})
+    return {name: len(part) for name, part in parts.items()}
+
+
+def balance(descriptors: np.ndarray, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and scale (D,) that give each part its variance."""
+    variances, scales, start = descriptors.var(axis=0, dtype=np.float64), [], 0
+    for name, width in part_widths(channels).items():
+        variance = variances[start : start + width].sum()
+        scales.append(np.full(width, np.sqrt(VARIANCES[name] / variance) if variance > _TINY else 0))
+        start += width
+    return descriptors.mean(axis=0, dtype=np.float64).astype(np.float32), np.concatenate(scales, dtype="f4")
+
+
+def _either_way(cells: Any, xp: Any) -> Any:
+    """Down, up and sideways in each cell, the same for a clip and its mirror image."""
+    grid = cells.reshape(-1, GRID, GRID, 4)
+    folded = xp.stack([grid[..., 0], grid[..., 1], grid[..., 2] + grid[..., 3]], -1)
+    return (folded + xp.flip(folded, (2,)))[:, :, : GRID // 2].reshape(len(cells), -1)
+
+
+def _covariance_sketch(values: Any, xp: Any) -> Any:
+    """Random features whose dot products approximate those of whole covariances (Kar and Karnick, 2012)."""
+    deviations = _unit(values - values.mean(0))
+    first, second = (deviations @ _like(signs, values, xp) for signs in _random_signs(values.shape[1]))
+    return _unit((first * second).sum(0))
+
+
+@cache
+def _random_signs(channels: int) -> np.ndarray:
+    """(2, channels, _CHANGE_WIDTH) of ±1. Saved models rely on them, and a hash never changes as a generator may."""
+    stream = hashlib.shake_128(b"mpu-action").digest(2 * channels * _CHANGE_WIDTH // 8)
+    bits = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(2, channels, _CHANGE_WIDTH)
+    return bits.astype(np.float32) * 2 - 1
+
+
+def _like(constant: np.ndarray, values: Any, xp: Any) -> Any:
+    return constant if xp is np else xp.from_numpy(constant).to(values)
+
+
+def _unit(values: Any) -> Any:
+    # The constant keeps the rounding noise of a still clip from growing to full length.
+    return values / ((values**2).sum() + 1e-6) ** 0.5
+
+
+def _spread(values: Any) -> Any:
+    return (((values - values.mean(0)) ** 2).mean(0) + _TINY) ** 0.5
+
+
+def _slope(values: Any, xp: Any) -> Any:
+    times = np.linspace(-1, 1, len(values), dtype=np.float32)
+    return _like(times / len(times), values, xp) @ values

@@ -1,0 +1,33 @@
+"""What an image network is, and what it is fed. NumPy and OpenCV only."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpu_action.frames.moments import Clip, read_moments, size_with_area
+from mpu_action.frames.motion import motion_features
+
+
+@dataclass(frozen=True)
+class ImageSettings:
+    architecture: str  # a timm name
+    pixels: int = 168 * 224  # a frame is scaled to about this area
+    side_multiple: int = 14
+    square: bool = False  # for networks that take one size only
+    patch_share: float = 1.0  # a vision transformer sees this share of the patches: those that move most
+    mean: Sequence[float] = (0.485, 0.456, 0.406)
+    std: Sequence[float] = (0.229, 0.224, 0.225)
+
+
+def network_inputs(
+    clip: Clip, settings: ImageSettings, numbers: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """`pictures` (T, H, W, 3) uint8 and `speed` (T, h, w) for the network, and `motion` for the descriptor."""
+    import cv2
+
+    moments = read_moments(clip, round((settings.pixels * 3 / 4) ** 0.5), numbers)
+    rows, columns = (1, 1) if settings.square else moments.pictures.shape[1:3]
+    height, width = size_with_area(rows, columns, settings.pixels, settings.side_multiple)
+    pictures = [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in moments.pictures]
+    return {"pictures": np.stack(pictures), "speed": moments.speed, "motion": motion_features(moments)}

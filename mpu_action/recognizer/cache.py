@@ -1,0 +1,41 @@
+"""Each clip's features on disk, by its content, the backbone's weights and the preprocessing."""
+
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from mpu_action.files import atomic_path
+from mpu_action.recognizer.backbone import Arrays, Backbone, fingerprint
+
+# Raise it with any change to how features are computed.
+_VERSION = 1
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpu-action"
+
+
+class FeatureCache:
+    def __init__(self, root: Path, backbone: Backbone) -> None:
+        self.folder = root / f"features-{_VERSION}" / fingerprint(backbone)[:32]
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def has(self, digest: str) -> bool:
+        return self._path(digest).is_file()
+
+    def get(self, digest: str) -> Arrays | None:
+        """None if the entry is absent or fails its checksum."""
+        try:
+            with self._path(digest).open("rb") as file, np.load(file) as stored:
+                return {name: stored[name] for name in ("moving", "scene", "motion", "duration_s")}
+        except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+            return None
+
+    def put(self, digest: str, features: Arrays) -> None:
+        with atomic_path(self._path(digest)) as scratch:
+            np.savez(scratch, **features)  # type: ignore[arg-type]
+
+    def _path(self, digest: str) -> Path:
+        return self.folder / f"{digest}.npz"

@@ -1,0 +1,113 @@
+"""`VideoReader` in a process of its own, so that a decoder that hangs or crashes costs one file."""
+
+import contextlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpu_action.video.errors import VideoError
+
+PATIENCE_S = 60.0
+_PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
+# Not `multiprocessing`, which would run the user's script again unless it guards its main code.
+_PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {__name__} import serve; serve()"
+
+
+class IsolatedReader:
+    """A `Clip` for one file after another. One thread uses it, but any may close it."""
+
+    frame_count: int
+    fps: float
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def open(self, path: Path) -> "IsolatedReader":
+        self._path, self._patience_s = path, PATIENCE_S
+        with contextlib.suppress(OSError, ValueError):  # the reader says what is wrong
+            self._patience_s += path.stat().st_size * _PATIENCE_S_PER_BYTE
+        self.frame_count, self.fps = self._ask("open", path.absolute())
+        return self
+
+    def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
+        return self._ask("read", indices, short_side)
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
+            with contextlib.suppress(OSError), process:  # closes its pipes and waits
+                pass
+
+    def _ask(self, *request: Any) -> Any:
+        if self._closed:
+            raise VideoError(self._path, "reading was stopped")
+        process = self._process = self._process or subprocess.Popen(
+            [sys.executable, "-I", "-c", _PROGRAM, json.dumps([str(each) for each in sys.path])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        assert process.stdin and process.stdout
+        gave_up = threading.Event()
+
+        def give_up() -> None:
+            gave_up.set()
+            process.kill()
+
+        timer = threading.Timer(self._patience_s, give_up)
+        timer.start()
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            cause, answer = pickle.load(process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self._stop()
+            hung = f"the decoder gave no answer in {self._patience_s:.0f} s"
+            cause = hung if gave_up.is_set() else "the decoder crashed"
+        finally:
+            timer.cancel()
+        if cause:
+            raise VideoError(self._path, cause)
+        return answer
+
+
+def serve() -> None:
+    """Answer each request on stdin with (cause of failure, answer), until stdin ends."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must stay out of the answers
+    from mpu_action.video.reader import VideoReader
+
+    reader = None
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            action, *arguments = pickle.load(sys.stdin.buffer)
+            reply: tuple[str | None, Any]
+            try:
+                if action == "open":
+                    if reader is not None:
+                        reader.close()
+                    reader = VideoReader(*arguments)
+                    reply = None, (reader.frame_count, reader.fps)
+                else:
+                    assert reader is not None
+                    reply = None, reader.read(*arguments)
+            except VideoError as error:
+                reply = error.cause, None
+            except Exception as error:
+                reply = f"the decoder failed ({type(error).__name__}: {error})", None
+            pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()

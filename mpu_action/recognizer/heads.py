@@ -1,0 +1,128 @@
+"""From a backbone's features to the closest class and an uncertainty, in NumPy alone."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from mpu_action.frames.descriptor import appearance_width, balance, descriptor
+from mpu_action.recognizer.backbone import Arrays
+from mpu_action.scoring.dirichlet import mpu
+from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.features import Mahalanobis
+from mpu_action.scoring.scorers import scorer_named
+from mpu_action.scoring.scores import ScoredSet, Scores
+
+FIT_SCORERS = ("fusion", "mpu")
+EVIDENCE = Evidence("exp", clamp=None)
+_DISTANCE = "distance."
+
+
+class Head(Protocol):
+    """`settings` (JSON values, with `kind`, `scorer` and the number of `classes`) and `arrays` are all of it."""
+
+    settings: dict[str, Any]
+    arrays: Arrays
+
+    def judge(self, features: Arrays) -> tuple[int, float]:
+        """One clip's closest class and its uncertainty."""
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    """What `fit` makes.
+
+    `arrays` has the descriptor's `centre` and `scale` (D,), the layer's `weight` (K, D) and `bias` (K,), the
+    `term_means` and `term_weights` (2,) that sum MPU and distance, and for fusion the `distance.*` of `Mahalanobis`.
+    """
+
+    settings: dict[str, Any]
+    arrays: Arrays
+
+    @classmethod
+    def train(
+        cls, descriptors: np.ndarray, labels: np.ndarray, classes: int, channels: int, scorer: str
+    ) -> "FittedHead":
+        """Its uncertainty is MPU's until it is `standardised`."""
+        from mpu_action.recognizer.uce_layer import train_layer
+
+        centre, scale = balance(descriptors, channels)
+        points = (descriptors - centre) * scale
+        weight, bias = train_layer(points, labels, classes, EVIDENCE.prior)
+        arrays = {"centre": centre, "scale": scale, "weight": weight, "bias": bias}
+        arrays |= {"term_means": np.zeros(2), "term_weights": np.array([1.0, 0.0])}
+        if scorer == "fusion":
+            # Flow varies too much from camera to camera to say how far a clip is from the known ones.
+            distance = Mahalanobis.fit(points[:, : appearance_width(channels)], labels)
+            arrays |= {_DISTANCE + name: values.astype(np.float32) for name, values in vars(distance).items()}
+        return cls({"kind": "fitted", "scorer": scorer, "classes": classes}, arrays)
+
+    def standardised(self, held_out_terms: np.ndarray) -> "FittedHead":
+        """For fusion, weigh both terms alike on known clips that were not trained on."""
+        if self.settings["scorer"] != "fusion":
+            return self
+        deviations = held_out_terms.std(axis=0)
+        weights = 1 / np.where(deviations > 0, deviations, 1)
+        arrays = {"term_means": held_out_terms.mean(axis=0), "term_weights": weights}
+        return FittedHead(self.settings, self.arrays | arrays)
+
+    def logits_and_terms(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The logits (N, K), and (N, 2): MPU's uncertainty and the distance to the nearest class."""
+        points = ((descriptors - self.arrays["centre"]) * self.arrays["scale"]).astype(np.float64)
+        logits = points @ self.arrays["weight"].T + self.arrays["bias"]
+        distances = np.zeros(len(points))
+        if self.settings["scorer"] == "fusion":
+            distance = Mahalanobis(**_under(_DISTANCE, self.arrays))
+            distances = distance.uncertainty(points[:, : distance.means.shape[1]])
+        return logits, np.column_stack([mpu(EVIDENCE.log_alpha(logits)), distances])
+
+    def uncertainty(self, terms: np.ndarray) -> np.ndarray:
+        return (terms - self.arrays["term_means"]) @ self.arrays["term_weights"]
+
+    def judge(self, features: Arrays) -> tuple[int, float]:
+        logits, terms = self.logits_and_terms(descriptor(features)[None])
+        return int(logits.argmax()), float(self.uncertainty(terms)[0])
+
+
+class TestedHead:
+    """The scorer of a tested checkpoint. It keeps the outputs that the scorer learns from, and is rebuilt from them."""
+
+    __test__ = False  # its name looks like a test's to pytest
+
+    def __init__(self, settings: dict[str, Any], arrays: Arrays) -> None:
+        self.settings, self.arrays = settings, arrays
+        sets = []
+        for role in ("train", "calibration"):
+            if part := _under(f"{role}.", arrays):
+                groups = part["groups"]
+                sets.append(ScoredSet(role, role, groups, groups, part["labels"], _under("outputs.", part)))  # type: ignore[arg-type]
+        evidence = settings["evidence"] and Evidence(**settings["evidence"])
+        names = tuple(map(str, range(settings["classes"])))
+        scores = Scores(names, tuple(sets), settings["scorer"], {}, evidence, _under("last_layer.", arrays))
+        self._judge = scorer_named(settings["scorer"]).build(scores)
+
+    @classmethod
+    def from_scores(cls, scores: Scores) -> "TestedHead":
+        arrays = {f"last_layer.{name}": values for name, values in scores.last_layer.items()}
+        if scorer_named(scores.scorer).lacks(replace(scores, sets=(scores.known,))):
+            for part in (*scores.with_role("train"), *scores.with_role("calibration")):
+                arrays[f"{part.role}.groups"] = np.unique(part.groups, return_inverse=True)[1]
+                arrays[f"{part.role}.labels"] = part.labels
+                arrays |= {f"{part.role}.outputs.{name}": values for name, values in part.outputs.items()}
+        evidence = scores.evidence and asdict(scores.evidence)
+        settings = {"kind": "tested", "scorer": scores.scorer, "classes": len(scores.class_names)}
+        return cls({**settings, "evidence": evidence}, arrays)
+
+    def judge(self, features: Arrays) -> tuple[int, float]:
+        one = np.zeros(1, dtype=int)
+        outputs = {name: values[None] for name, values in features.items()}
+        verdicts = self._judge(ScoredSet("new", "known", one, one, one, outputs))
+        return int(verdicts.predictions[0]), float(verdicts.uncertainty[0])
+
+
+def restore_head(settings: dict[str, Any], arrays: Arrays) -> Head:
+    return {"fitted": FittedHead, "tested": TestedHead}[settings["kind"]](settings, arrays)
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}

@@ -1,0 +1,30 @@
+"""What `fit` tells the user while it works."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from mpu_action.progress import progress_bar
+from mpu_action.report.tables import printable
+
+
+@dataclass
+class Notes:
+    """Call it with a warning, which is shown at once and kept for the report."""
+
+    quiet: bool
+    texts: list[str] = field(default_factory=list)
+
+    def __call__(self, text: str) -> None:
+        self.texts.append(printable(text))
+        if not self.quiet:
+            tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
+
+    def bar(self, description: str, total: int, done: int = 0) -> tqdm:
+        return tqdm(disable=True) if self.quiet else progress_bar(description, total, "clip", done)
+
+
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

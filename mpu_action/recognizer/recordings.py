@@ -1,0 +1,43 @@
+"""Which clips come from one recording. Scoring a clip with its twin in the training set flatters the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpu_action.scoring.features import unit_length
+
+# The cosine of centred scene features that finds 9 in 10 of UCF-101's twins and few false ones.
+_TWIN_SIMILARITY = 0.7
+_NEIGHBOURS = 20
+_ROWS_AT_ONCE = 1024
+
+
+def find_recordings(given: Sequence[str | None], labels: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+    """A number (N,) for each clip's recording. A clip with no given group joins those that look like it.
+
+    Joining never puts over a third of a class in one recording, so that footage from one fixed camera still
+    leaves something to hold out.
+    """
+    firsts: dict[str, int] = {}
+    groups = np.array(
+        [clip if name is None else firsts.setdefault(name, clip) for clip, name in enumerate(given)]
+    )
+    limits = np.ceil(np.bincount(labels) / 3)
+    for first, second in _twins(scenes, np.flatnonzero([name is None for name in given])):
+        if groups[first] != groups[second]:
+            joined = (groups == groups[first]) | (groups == groups[second])
+            if (np.bincount(labels[joined], minlength=len(limits)) <= limits).all():
+                groups[joined] = groups[joined].min()
+    return groups
+
+
+def _twins(scenes: np.ndarray, clips: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of one of `clips` and a clip like it, the most alike first."""
+    points, pairs = unit_length(scenes - scenes.mean(axis=0)), []
+    for start in range(0, len(clips), _ROWS_AT_ONCE):
+        rows = clips[start : start + _ROWS_AT_ONCE]
+        for clip, similarities in zip(rows, points[rows] @ points.T, strict=True):
+            alike = np.flatnonzero(similarities > _TWIN_SIMILARITY)
+            nearest = alike[np.argsort(-similarities[alike])[:_NEIGHBOURS]]
+            pairs += [(-similarities[other], clip, other) for other in nearest]
+    return [(clip, other) for _, clip, other in sorted(pairs)]

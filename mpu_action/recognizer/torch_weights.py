@@ -1,0 +1,25 @@
+"""Weights between NumPy, in which models keep them, and torch."""
+
+from collections.abc import Mapping
+
+import torch
+
+from mpu_action.errors import InputError
+from mpu_action.recognizer.backbone import Arrays
+
+
+def as_arrays(state: Mapping[str, torch.Tensor]) -> Arrays:
+    return {
+        name: (values.float() if values.is_floating_point() else values).detach().cpu().contiguous().numpy()
+        for name, values in state.items()
+    }
+
+
+def ready_to_predict(module: torch.nn.Module, weights: Arrays) -> None:
+    """Load strictly and without copying, stop training, and move to the GPU if there is one."""
+    try:
+        module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, assign=True)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"the backbone's weights do not fit its architecture: {cause}") from None
+    module.eval().to("cuda" if torch.cuda.is_available() else "cpu")

@@ -1,0 +1,100 @@
+"""The one loop that runs videos through a backbone, for fitting and for predicting."""
+
+import os
+import queue
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from mpu_action.frames.moments import Clip
+from mpu_action.recognizer.backbone import Arrays, Backbone
+from mpu_action.recognizer.decoder import IsolatedReader
+from mpu_action.recognizer.videos import Frames, Video
+from mpu_action.video.errors import VideoError
+
+_MOST_WORKERS = 16
+Result = TypeVar("Result")
+
+
+class Workers:
+    """One clip to a core, with a decoder process each. Use it in a `with` block, or close it.
+
+    That is quicker than sharing each clip among the cores, and no result depends on the other clips.
+    """
+
+    def __init__(self) -> None:
+        self._readers = [IsolatedReader() for _ in range(worker_count())]
+        self._idle: queue.LifoQueue[IsolatedReader] = queue.LifoQueue()
+        for reader in self._readers:
+            self._idle.put(reader)
+        self._threads = ThreadPoolExecutor(len(self._readers))
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for reader in self._readers:
+            reader.close()
+
+    def map(
+        self, function: Callable[[Clip], Result], videos: Iterable[Video | VideoError]
+    ) -> Iterator[tuple[Video | VideoError, Result | VideoError]]:
+        """Each video with its result, in order, working only a few ahead."""
+        pending: deque[tuple[Video | VideoError, Future[Result | VideoError]]] = deque()
+        try:
+            for video in videos:
+                pending.append((video, self._threads.submit(self._apply, function, video)))
+                while pending and (len(pending) > 2 * len(self._readers) or pending[0][1].done()):
+                    first, future = pending.popleft()
+                    yield first, future.result()
+            while pending:
+                first, future = pending.popleft()
+                yield first, future.result()
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+    def features(
+        self, backbone: Backbone, videos: Iterable[Video | VideoError]
+    ) -> Iterator[tuple[Video | VideoError, Arrays | VideoError]]:
+        """The backbone's features, and the clip's `duration_s`."""
+        import torch
+
+        def on_one_core(clip: Clip) -> Arrays:
+            torch.get_num_threads()  # a thread's first call would undo the next line
+            torch.set_num_threads(1)
+            return {**backbone.features(clip), "duration_s": np.array([clip.frame_count / clip.fps])}
+
+        backbone.start()
+        threads = torch.get_num_threads()
+        try:
+            yield from self.map(on_one_core, videos)
+        finally:
+            torch.set_num_threads(threads)  # the count is per thread, but new threads take the last one set
+
+    def _apply(self, function: Callable[[Clip], Result], video: Video | VideoError) -> Result | VideoError:
+        if isinstance(video, VideoError):
+            return video
+        reader = self._idle.get()
+        try:
+            return function(video if isinstance(video, Frames) else reader.open(video))
+        except VideoError as error:
+            return error.with_traceback(None)
+        finally:
+            self._idle.put(reader)
+
+
+def worker_count() -> int:
+    """OMP_NUM_THREADS, or else the cores that this process may use."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_WORKERS)
