@@ -1,6 +1,6 @@
 _base_ = ["mini.py"]
 
-# 8 frames become 4 time steps after the first stage; only the stages that learn are inflated.
+# No stride in time, since there are only 4 frames. Inflating a block triples its cost, so just one is.
 model = dict(
     type="Recognizer3D",
     data_preprocessor=dict(format_shape="NCTHW"),
@@ -9,8 +9,8 @@ model = dict(
         conv1_kernel=(1, 7, 7),
         conv1_stride_t=1,
         pool1_stride_t=1,
-        with_pool2=True,
-        inflate=((0, 0), (0, 0), (1, 0), (1, 0)),
+        with_pool2=False,
+        inflate=((0, 0), (0, 0), (1, 0), (0, 0)),
         zero_init_residual=False,
     ),
     cls_head=dict(init_std=0.01),
@@ -18,19 +18,19 @@ model = dict(
 
 train_pipeline = [
     dict(type="OpenVideo"),
-    dict(type="SampleFrames", clip_len=8, frame_interval=4, num_clips=1),
-    dict(type="DecodeFrames", short_side=128),
+    dict(type="SampleFrames", clip_len=4, frame_interval=8, num_clips=1),
+    dict(type="DecodeFrames", short_side=192),
     dict(type="RandomResizedCrop", area_range=(0.4, 1.0)),
-    dict(type="Resize", scale=(112, 112), keep_ratio=False),
+    dict(type="Resize", scale=(160, 160), keep_ratio=False),
     dict(type="Flip", flip_ratio=0.5),
     dict(type="FormatShape", input_format="NCTHW"),
     dict(type="PackActionInputs"),
 ]
 test_pipeline = [
     dict(type="OpenVideo"),
-    dict(type="SampleFrames", clip_len=8, frame_interval=4, num_clips=1, test_mode=True),
-    dict(type="DecodeFrames", short_side=128),
-    dict(type="CenterCrop", crop_size=128),
+    dict(type="SampleFrames", clip_len=4, frame_interval=8, num_clips=1, test_mode=True),
+    dict(type="DecodeFrames", short_side=192),
+    dict(type="CenterCrop", crop_size=192),
     dict(type="FormatShape", input_format="NCTHW"),
     dict(type="PackActionInputs"),
 ]

@@ -6,8 +6,8 @@ load_from = "timm:resnet18.a1_in1k"
 model = dict(backbone=dict(depth=18, pretrained2d=False, frozen_stages=2), cls_head=dict(in_channels=512))
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=6, val_interval=2)
 optim_wrapper = dict(
-    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(custom_keys={"fc_cls": dict(lr_mult=10)}),
+    optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(custom_keys={"fc_cls": dict(lr_mult=5)}),
     clip_grad=dict(max_norm=20),
 )
 param_scheduler = [
