@@ -33,7 +33,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "clamp-10": SMALL,
     "no-clamp": SMALL | {"model.cls_head.evidence.clamp": None},
     "softplus": SMALL | {"model.cls_head.evidence.function": "softplus"},
-    "decay": SMALL | {"optim_wrapper.optimizer": SMALL["optim_wrapper.optimizer"] | {"weight_decay": 5e-3}},
+    "decay": SMALL | {"optim_wrapper.optimizer": SMALL["optim_wrapper.optimizer"] | {"weight_decay": 5e-4}},
+    "relu": SMALL | {"model.cls_head.evidence.function": "relu"},
 }
 
 

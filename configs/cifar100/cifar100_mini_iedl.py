@@ -5,7 +5,7 @@ model = dict(
         type="EvidentialImageHead",
         scorer="voe",
         evidence=dict(function="softplus", prior=1),
-        loss_cls=dict(type="FisherEDLLoss", fisher_weight=0.05, kl_weight=0.01),
+        loss_cls=dict(type="FisherEDLLoss", fisher_weight=0.005, kl_weight=0.001),
     )
 )
 open_set = dict(method="I-EDL", rows={"I-EDL": "voe"})

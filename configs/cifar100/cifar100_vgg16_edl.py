@@ -5,7 +5,7 @@ model = dict(
         type="EvidentialImageHead",
         scorer="voe",
         evidence=dict(function="softplus", prior=1),
-        loss_cls=dict(type="EDLLoss", kl_weight=0.01),
+        loss_cls=dict(type="EDLLoss", kl_weight=0.001),
     )
 )
 open_set = dict(method="EDL", rows={"EDL": "voe"})
