@@ -39,7 +39,7 @@ def bare_loop(config: RunConfig) -> None:
         for rows in torch.randperm(len(labels)).split(size)[:steps]:
             batch = model.data_preprocessor({"inputs": images[rows], "labels": labels[rows]}, True)
             optimiser.zero_grad()
-            sum(model(**batch, mode="loss").values()).backward()
+            model(**batch, mode="loss")["loss_uce"].backward()
             optimiser.step()
             schedule.step()
 

@@ -4,6 +4,7 @@ Each model is scored at several epochs and clamps. Run it again to go on where i
 """
 
 import argparse
+import copy
 import json
 import math
 from pathlib import Path
@@ -18,13 +19,14 @@ from mpu_action.files import write_text
 from mpu_action.scoring.scores import Scores
 
 MEASURES = ("voe", "mi", "de", "mpu")
-EVERY_RUN = {"data.unknown": ["cifar100"], "data.shifts": False, "val_dataloader": None}
+EVERY_RUN: dict[str, Any] = {"data.unknown": ["cifar100"], "data.shifts": False, "val_dataloader": None}
+ADAM: dict[str, Any] = {"_delete_": True, "type": "Adam", "lr": 1e-3}
 # The full recipe's head, optimiser and constant rate, on few enough images to fit them all.
 SMALL = {
     "data.max_train": 2000,
     "model.cls_head.hidden": (512, 512),
     "model.cls_head.dropout_ratio": 0.5,
-    "optim_wrapper.optimizer": {"_delete_": True, "type": "Adam", "lr": 1e-3},
+    "optim_wrapper.optimizer": ADAM,
     "param_scheduler": None,
     "train_dataloader.batch_size": 64,
     "train_cfg.max_epochs": 40,
@@ -33,7 +35,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "clamp-10": SMALL,
     "no-clamp": SMALL | {"model.cls_head.evidence.clamp": None},
     "softplus": SMALL | {"model.cls_head.evidence.function": "softplus"},
-    "decay": SMALL | {"optim_wrapper.optimizer": SMALL["optim_wrapper.optimizer"] | {"weight_decay": 5e-4}},
+    "decay": SMALL | {"optim_wrapper.optimizer": ADAM | {"weight_decay": 5e-4}},
     "relu": SMALL | {"model.cls_head.evidence.function": "relu"},
 }
 
@@ -61,7 +63,7 @@ def study(config: RunConfig) -> list[dict[str, Any]]:
     folder = Path(config.work_dir)
     if not (saved := folder / "figures.json").is_file():
         last = config.train_cfg.max_epochs
-        config.default_hooks.checkpoint = {"interval": max(1, last // 8)}
+        config.default_hooks.checkpoint.update(interval=last // 8, max_keep_ckpts=-1)
         train(config, resume=True)
         rows = []
         for epoch in (last // 8, last // 8 * 4, last):
@@ -83,7 +85,7 @@ def main() -> None:
     rows = []
     for name in args.variants:
         places = {"data.root": args.data, "work_dir": str(args.work_dir / name)}
-        config = load_config("cifar10_mini_uce", EVERY_RUN | VARIANTS[name] | places)
+        config = load_config("cifar10_mini_uce", copy.deepcopy(EVERY_RUN | VARIANTS[name] | places))
         rows += [{"variant": name, **row} for row in study(config)]
     cells = [
         [f"{value:.1f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows

@@ -22,7 +22,7 @@ class ImageClassifier(BaseModel):
         self.backbone = MODELS.build(backbone)
         self.cls_head = MODELS.build({**cls_head, "in_channels": self.backbone.out_channels})
 
-    def forward(self, inputs: Tensor, labels: Tensor, mode: str = "predict") -> Any:  # type: ignore[override]
+    def forward(self, inputs: Tensor, labels: Tensor, mode: str = "predict") -> Any:
         """The named losses in the mode "loss", and otherwise one dict for each image."""
         if mode == "loss" and self.cls_head.needs_input_gradient:
             inputs = inputs.detach().requires_grad_()
