@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, features
 
 from mpu_action.files import atomic_path
 from mpu_action.report.lettering import font_families, lettered, widest_in
@@ -78,9 +78,11 @@ class Picture:
     height: int
 
 
-def embedded(title: str, image: Image.Image, kind: str = "png") -> Picture:
+def embedded(title: str, image: Image.Image, is_photo: bool = False) -> Picture:
+    # For a plot, lossless WebP is half the size of PNG and quicker to write.
+    kind = "jpeg" if is_photo else "webp" if features.check("webp") else "png"
     encoded = io.BytesIO()
-    image.save(encoded, kind)
+    image.save(encoded, kind, **({"lossless": True, "method": 1, "quality": 20} if kind == "webp" else {}))
     return Picture(
         title, f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}", *image.size
     )

@@ -29,4 +29,4 @@ def film_strip(root: str | None, clip_id: str) -> Picture | None:
     spaced = np.pad(frames, ((0, 0), (0, 0), (0, _GAP), (0, 0)), constant_values=255)
     strip = Image.fromarray(np.hstack(list(spaced))[:, :-_GAP])
     strip.thumbnail(_LARGEST_STRIP)
-    return embedded(f"Frames of {clip_id}", strip, "jpeg")
+    return embedded(f"Frames of {clip_id}", strip, is_photo=True)
