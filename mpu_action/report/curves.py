@@ -97,7 +97,7 @@ def _draw_shift(
         shifts = [shift for shift in method.shifts if shift.corruption == corruption]
         levels = [shift.level for shift in shifts]
         values = np.array([shift.figures[figure] for shift in shifts], dtype=float)
-        axes.plot(levels, values, **({"marker": "o", "markersize": 3} | style | in_legend(label)))
+        axes.plot(levels, values, marker="o", markersize=3, **style, **in_legend(label))
         return levels
 
     levels = {
@@ -106,7 +106,7 @@ def _draw_shift(
         for level in draw(each, key, each.label, **line_style(index))
     }
     if with_accuracy and key == "misclassification_ap":
-        draw(methods[0], "accuracy", "accuracy (chance level)", color=GUIDE_COLOUR, marker="s", linewidth=1)
+        draw(methods[0], "accuracy", "accuracy (chance level)", color=GUIDE_COLOUR, linewidth=1)
     axes.set_xticks(sorted(levels), [str(level or "clean") for level in sorted(levels)])
     axes.set(xlabel="Level", ylabel=f"{FIGURES[key].title}, %")
     axes.grid()
