@@ -13,6 +13,7 @@ import numpy as np
 from mpu_action.frames.motion import CELL_VALUES, GRID
 
 # Each part's variance over the training clips once it is scaled, chosen by cross-validation.
+# Saved models rely on all of this module: a change to it needs a new version of their format.
 VARIANCES = {
     "look": 0.2,  # of what moves
     "scene": 0.15,
@@ -25,6 +26,7 @@ VARIANCES = {
     "extent": 0.02,
     "drift": 0.02,
 }
+ORDERED_PARTS = ("trend", "direction", "drift")  # the others are the same for a clip and its reverse
 _CHANGE_WIDTH = 4096
 _TINY = 1e-12
 
@@ -59,25 +61,35 @@ def descriptor(features: Mapping[str, Any], xp: Any = np) -> Any:
     return xp.concatenate(list(describe(features, xp).values()))
 
 
-def appearance_width(channels: int) -> int:
-    """Where look, scene and change end in the descriptor."""
-    return 2 * channels + _CHANGE_WIDTH
-
-
-def part_widths(channels: int) -> dict[str, int]:
+@cache
+def part_slices(channels: int) -> dict[str, slice]:
+    """Where each part lies in the descriptor."""
     blank = np.zeros((2, channels), np.float32)
     parts = describe({"moving": blank, "scene": blank, "motion": np.zeros((2, CELL_VALUES + 4), np.float32)})
-    return {name: len(part) for name, part in parts.items()}
+    ends = np.cumsum([len(part) for part in parts.values()]).tolist()
+    return {name: slice(end - len(parts[name]), end) for name, end in zip(parts, ends, strict=True)}
 
 
 def balance(descriptors: np.ndarray, channels: int) -> tuple[np.ndarray, np.ndarray]:
     """The centre and scale (D,) that give each part its variance."""
-    variances, scales, start = descriptors.var(axis=0, dtype=np.float64), [], 0
-    for name, width in part_widths(channels).items():
-        variance = variances[start : start + width].sum()
-        scales.append(np.full(width, np.sqrt(VARIANCES[name] / variance) if variance > _TINY else 0))
-        start += width
-    return descriptors.mean(axis=0, dtype=np.float64).astype(np.float32), np.concatenate(scales, dtype="f4")
+    variances = descriptors.var(axis=0, dtype=np.float64)
+    scale = np.zeros(len(variances), np.float32)
+    for name, part in part_slices(channels).items():
+        if (variance := variances[part].sum()) > _TINY:
+            scale[part] = np.sqrt(VARIANCES[name] / variance)
+    return descriptors.mean(axis=0, dtype=np.float64).astype(np.float32), scale
+
+
+def limited(points: Any, channels: int, xp: Any = np) -> Any:
+    """Centred and scaled descriptors (N, D), with no part longer than is usual in the training clips.
+
+    A linear head grows surer the further out a point lies, which is just where unknown clips are.
+    """
+    parts = []
+    for name, part in part_slices(channels).items():
+        excess = (points[:, part] ** 2).sum(1)[:, None] / VARIANCES[name]
+        parts.append(points[:, part] / excess.clip(1) ** 0.5)
+    return xp.concatenate(parts, 1)
 
 
 def _either_way(cells: Any, xp: Any) -> Any:
@@ -96,7 +108,7 @@ def _covariance_sketch(values: Any, xp: Any) -> Any:
 
 @cache
 def _random_signs(channels: int) -> np.ndarray:
-    """(2, channels, _CHANGE_WIDTH) of ±1. Saved models rely on them, and a hash never changes as a generator may."""
+    """(2, channels, _CHANGE_WIDTH) of ±1. From a hash, since a generator's stream may change."""
     stream = hashlib.shake_128(b"mpu-action").digest(2 * channels * _CHANGE_WIDTH // 8)
     bits = np.unpackbits(np.frombuffer(stream, np.uint8)).reshape(2, channels, _CHANGE_WIDTH)
     return bits.astype(np.float32) * 2 - 1

@@ -19,11 +19,17 @@ class ImageSettings:
     mean: Sequence[float] = (0.485, 0.456, 0.406)
     std: Sequence[float] = (0.229, 0.224, 0.225)
 
+    def __post_init__(self) -> None:
+        if not (0 < self.pixels <= 2**22 and 0 < self.side_multiple <= 64 and 0 < self.patch_share <= 1):
+            raise ValueError(f"a size or share is out of range in {self}")
+        if not (len(self.mean) == len(self.std) == 3 and min(self.std) > 0):
+            raise ValueError("mean and std take three numbers each, and std's are positive")
+
 
 def network_inputs(
     clip: Clip, settings: ImageSettings, numbers: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
-    """`pictures` (T, H, W, 3) uint8 and `speed` (T, h, w) for the network, and `motion` for the descriptor."""
+    """`pictures` (T, H, W, 3) uint8 and `speed` (T, h, w) for the network, and the `motion` features."""
     import cv2
 
     moments = read_moments(clip, round((settings.pixels * 3 / 4) ** 0.5), numbers)

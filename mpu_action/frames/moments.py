@@ -1,4 +1,4 @@
-"""A moment is one frame and the optical flow into and out of it. It depends on no other moment of the clip."""
+"""A moment is one frame and the optical flow into and out of it. It does not depend on other moments."""
 
 from dataclasses import dataclass
 from typing import Protocol

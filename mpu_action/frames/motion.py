@@ -12,7 +12,7 @@ _REACH = 1.2  # the outer cells' distance from the centre of motion, in its stan
 def motion_features(moments: Moments) -> np.ndarray:
     """(T, 2, CELL_VALUES + 4), into and out of each frame.
 
-    First how much goes down, up, right and left in each cell, then the region's log height and width, then the drift.
+    How much goes down, up, right and left in each cell; the region's log height and width; the drift.
     """
     flow = moments.flow
     speed = np.hypot(flow[..., 0], flow[..., 1])

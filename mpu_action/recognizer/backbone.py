@@ -43,9 +43,9 @@ def choose_backbone(preset: str | None, name: str | Path | None) -> Backbone:
             raise InputError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
         return image_backbone.dinov2("facebook/dinov2-small", PRESETS[preset])
     if Path(name).is_file() or Path(name).suffix.lower() in _CHECKPOINT_SUFFIXES:
-        from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
+        from mpu_action.recognizer.checkpoint_backbone import from_checkpoint
 
-        return CheckpointBackbone.from_file(name)
+        return from_checkpoint(name)
     if str(name) in image_backbone.DINOV2_ARCHITECTURES:
         return image_backbone.dinov2(str(name))
     return image_backbone.from_timm(str(name))

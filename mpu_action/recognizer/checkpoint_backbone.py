@@ -3,18 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mpu_action.errors import InputError
+from mpu_action.frames.inputs import ImageSettings
 from mpu_action.frames.moments import Clip, read_moments
 from mpu_action.frames.motion import motion_features
-from mpu_action.recognizer.backbone import Arrays
+from mpu_action.recognizer.backbone import Arrays, Backbone
+from mpu_action.recognizer.image_backbone import image_backbone
 
+# Where a `FrameRecognizer` keeps its image network.
+TIMM_PREFIX = "backbone.network.timm."
 _FLOW_SHORT_SIDE = 96
 
 
 class CheckpointBackbone:
-    """`settings` has the config's `model` and test `pipeline`. With `whole`, it gives the head's outputs."""
+    """`settings` has the config's `model` and test `pipeline`. If `whole`, it gives its head's outputs."""
 
     def __init__(self, settings: dict[str, Any], weights: Arrays) -> None:
         self.settings = settings
@@ -22,17 +24,8 @@ class CheckpointBackbone:
         self._model: Any = None
 
     @classmethod
-    def from_file(cls, path: str | Path) -> "CheckpointBackbone":
-        from mpu_action.engine.checkpoints import read_checkpoint
-
-        checkpoint = read_checkpoint(path)
-        if "config" not in checkpoint.record:
-            raise InputError(f"{path}: `mpu-action train` did not write it, so its architecture is not known")
-        return cls.from_config(checkpoint.record["config"], checkpoint, whole=False)
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], checkpoint: Any, whole: bool) -> "CheckpointBackbone":
-        from mpu_action.engine.rebuild import predicting_parts
+    def of(cls, config: dict[str, Any], checkpoint: Any, whole: bool) -> "CheckpointBackbone":
+        from mpu_action.engine.standalone import predicting_parts
         from mpu_action.recognizer.torch_weights import as_arrays
 
         model, pipeline, weights = predicting_parts(config, checkpoint)
@@ -41,29 +34,35 @@ class CheckpointBackbone:
         return cls(settings, as_arrays(weights))
 
     def start(self) -> None:
-        from mpu_action.engine.rebuild import rebuild
+        from mpu_action.engine.standalone import StandaloneModel
         from mpu_action.recognizer.torch_weights import ready_to_predict
 
         if self._model is None:
-            model, self._pipeline = rebuild(self.settings["model"], self.settings["pipeline"])
-            ready_to_predict(model, self.weights)
+            model = StandaloneModel(self.settings["model"], self.settings["pipeline"])
+            ready_to_predict(model.module, self.weights)
             self._model = model
 
     def features(self, clip: Clip) -> Arrays:
-        import torch
+        if self.settings["whole"]:
+            return self._model.head_outputs(clip)
+        steps, moments = self._model.step_features(clip), read_moments(clip, _FLOW_SHORT_SIDE)
+        return {"moving": steps, "scene": steps, "motion": motion_features(moments)}
 
-        from mpu_action.engine.rebuild import batch_of, head_outputs, step_features
 
-        batch = batch_of(clip, self._pipeline)
-        with torch.inference_mode():
-            if self.settings["whole"]:
-                return {
-                    name: each.float().cpu().numpy()
-                    for name, each in head_outputs(self._model, batch).items()
-                }
-            steps: np.ndarray = step_features(self._model, batch).float().cpu().numpy()
-        return {
-            "moving": steps,
-            "scene": steps,
-            "motion": motion_features(read_moments(clip, _FLOW_SHORT_SIDE)),
-        }
+def from_checkpoint(path: str | Path) -> Backbone:
+    """For `fit`, which puts a head of its own on it."""
+    from mpu_action.engine.checkpoints import read_checkpoint
+
+    checkpoint = read_checkpoint(path)
+    if "config" not in checkpoint.record:
+        raise InputError(f"{path}: `mpu-action train` did not write it, so its architecture is not known")
+    backbone = CheckpointBackbone.of(checkpoint.record["config"], checkpoint, whole=False)
+    model, name = backbone.settings["model"], backbone.settings["name"]
+    if model["type"] != "FrameRecognizer":
+        return backbone
+    weights = {
+        key.removeprefix(TIMM_PREFIX): values
+        for key, values in backbone.weights.items()
+        if key.startswith(TIMM_PREFIX)
+    }
+    return image_backbone(name, ImageSettings(**model["backbone"]["image"]), weights)

@@ -79,8 +79,8 @@ class HeldOut:
         scores = Scores(self.class_names, self.sets, STORED, {method: STORED}, keep=self.keep, run=run)
         evaluation = evaluate(scores, threshold=self.threshold)
         method_note = (
-            "Each held-out clip was judged by a head trained without its recording, and each clip of a left-out "
-            f"action by a head trained without that action. The threshold keeps {100 * self.keep:g}% of the "
-            "held-out clips by construction."
+            "Each held-out clip was judged by a head trained without its recording, and each clip of a "
+            "left-out action by a head trained without that action. The threshold was chosen to keep "
+            f"{100 * self.keep:g}% of the held-out clips."
         )
         write_evaluation(replace(evaluation, notes=(method_note, *self.notes, *evaluation.notes)), folder)

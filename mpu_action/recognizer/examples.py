@@ -19,6 +19,9 @@ from mpu_action.video.errors import VideoError
 from mpu_action.video.lists import recording_of
 from mpu_action.video.text import read_text
 
+_Rows = list[tuple[int, list[str]]]  # those that are not empty, each after its line number
+
+_MOST_TITLE_ROWS = 10
 _COLUMNS = {
     "path": ("path", "video", "file", "filename", "clip"),
     "label": ("label", "class", "action"),
@@ -123,20 +126,7 @@ def _from_folder(root: Path, note: Notes) -> list[Example]:
 
 
 def _from_csv(file: Path, note: Notes) -> list[Example]:
-    rows = _rows(file)
-    header = [cell.casefold() for cell in rows[0][1]]
-    places = {
-        key: header.index(name) for key, names in _COLUMNS.items() for name in names[::-1] if name in header
-    }
-    if {"path", "label"} <= places.keys():
-        rows = rows[1:]
-    elif len(header) > 1 and Path(header[0]).suffix in SUFFIXES:
-        places = {"path": 0, "label": 1, "group": 2}
-    else:
-        raise InputError(
-            f"{file}, line {rows[0][0]}: expected the columns path, label and, if you like, group, "
-            f"but found {', '.join(rows[0][1])[:200]!r}"
-        )
+    places, rows = _table(file)
     examples, unlabelled = [], []
     for line, cells in rows:
         row = {key: cells[place] for key, place in places.items() if place < len(cells)}
@@ -154,14 +144,34 @@ def _from_csv(file: Path, note: Notes) -> list[Example]:
     return examples
 
 
-def _rows(file: Path) -> list[tuple[int, list[str]]]:
-    """The rows that are not empty, each after its line number."""
-    text = re.sub(r"(?i)\Asep=.\n", "\n", read_text(file))  # Excel's hint
-    first = next((line for line in text.split("\n") if line.strip(' \t,;"')), None)
-    if first is None:
+def _table(file: Path) -> tuple[dict[str, int], _Rows]:
+    """Each column's place, and the rows of data. The delimiter is the one under which a header shows."""
+    text = read_text(file)
+    readings = [_rows(file, text, delimiter) for delimiter in ",;\t|"]
+    for rows in readings:
+        for number, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
+            header = [cell.casefold() for cell in cells]
+            places = {
+                key: header.index(name)
+                for key, names in _COLUMNS.items()
+                for name in names[::-1]
+                if name in header
+            }
+            if {"path", "label"} <= places.keys():
+                return places, [row for row in rows[number + 1 :] if row[1] != cells]
+    for rows in readings:
+        if rows and len(cells := rows[0][1]) > 1 and Path(cells[0]).suffix.lower() in SUFFIXES:
+            return {"path": 0, "label": 1, "group": 2}, rows
+    if not readings[0]:
         raise InputError(f"{file}: the file is empty")
-    unquoted = re.sub('"[^"]*"', "", first.strip())
-    delimiter = next((each for each in "\t;," if each in unquoted), ",")
+    line, cells = readings[0][0]
+    raise InputError(
+        f"{file}, line {line}: expected the columns path, label and, if you like, group, "
+        f"but found {','.join(cells)[:200]!r}"
+    )
+
+
+def _rows(file: Path, text: str, delimiter: str) -> _Rows:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]

@@ -20,6 +20,7 @@ from mpu_action.recognizer.validation import (
     as_unknowns,
     calibrated_head,
     recordings_needed,
+    with_best_order_weight,
 )
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
@@ -58,6 +59,7 @@ def fit_model(
             f"{recordings_needed(keep)} separate recordings, and there are {recordings}."
         )
     data = TrainingSet(np.stack([descriptor(row) for row in rows]), labels, groups, scenes.shape[1], scorer)
+    data = with_best_order_weight(data)
     head, threshold, held_out = calibrated_head(data, keep)
 
     sets = [scored_set("held-out clips", "known", examples, groups, held_out)]
@@ -74,6 +76,7 @@ def fit_model(
     )
     training = {
         "clip_s": float(np.median([row["duration_s"] for row in rows])),
+        "order_weight": data.order_weight,
         "estimate": report.figures(),
     }
     return Model(class_names, backbone, head, threshold, keep, training), report
@@ -116,7 +119,7 @@ def _splittable(
     single = [label for label in range(len(class_names)) if len(set(groups[labels == label])) == 1]
     if single:
         note(
-            f"All clips of {some([repr(class_names[label]) for label in single])} come from one recording. Clips "
-            "from other recordings will be rejected more often than the estimate says."
+            f"All clips of {some([repr(class_names[label]) for label in single])} come from one recording. "
+            "Clips from other recordings will be rejected more often than the estimate says."
         )
     return np.where(np.isin(labels, single), len(groups) + np.arange(len(groups)), groups)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mpu_action.frames.descriptor import appearance_width, balance, descriptor
+from mpu_action.frames.descriptor import ORDERED_PARTS, balance, descriptor, limited, part_slices
 from mpu_action.recognizer.backbone import Arrays
 from mpu_action.scoring.dirichlet import mpu
 from mpu_action.scoring.evidence import Evidence
@@ -16,10 +16,12 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 FIT_SCORERS = ("fusion", "mpu")
 EVIDENCE = Evidence("exp", clamp=None)
 _DISTANCE = "distance."
+_TERM_WEIGHTS = (1.0, 0.5)  # of MPU and the distance, chosen by cross-validation
+_LIFT = 30.0
 
 
 class Head(Protocol):
-    """`settings` (JSON values, with `kind`, `scorer` and the number of `classes`) and `arrays` are all of it."""
+    """`settings` (JSON values, with `kind`, `scorer` and `classes`) and `arrays` are all of it."""
 
     settings: dict[str, Any]
     arrays: Arrays
@@ -30,50 +32,66 @@ class Head(Protocol):
 
 @dataclass(frozen=True)
 class FittedHead:
-    """What `fit` makes.
+    """What `fit` makes. `arrays` holds:
 
-    `arrays` has the descriptor's `centre` and `scale` (D,), the layer's `weight` (K, D) and `bias` (K,), the
-    `term_means` and `term_weights` (2,) that sum MPU and distance, and for fusion the `distance.*` of `Mahalanobis`.
+    centre, scale (D,): of the descriptor
+    weight (K, D), bias (K,): the evidential layer
+    term_means, term_weights (2,): how MPU's uncertainty and the distance are summed
+    distance.*: the arrays of `Mahalanobis`, for fusion only
     """
 
     settings: dict[str, Any]
     arrays: Arrays
 
+    def __post_init__(self) -> None:
+        width = max(part.stop for part in part_slices(self.settings["channels"]).values())
+        if self.arrays["weight"].shape != (self.settings["classes"], width):
+            raise ValueError("the head's settings do not fit its arrays")
+        if self.settings["scorer"] != ("fusion" if _under(_DISTANCE, self.arrays) else "mpu"):
+            raise ValueError(f"the head was not fitted for the scorer {self.settings['scorer']!r}")
+
     @classmethod
     def train(
-        cls, descriptors: np.ndarray, labels: np.ndarray, classes: int, channels: int, scorer: str
+        cls,
+        descriptors: np.ndarray,
+        labels: np.ndarray,
+        classes: int,
+        channels: int,
+        scorer: str,
+        order_weight: float,
     ) -> "FittedHead":
-        """Its uncertainty is MPU's until it is `standardised`."""
+        """Its uncertainty is MPU's until it is `standardised`. `order_weight` multiplies ORDERED_PARTS."""
         from mpu_action.recognizer.uce_layer import train_layer
 
         centre, scale = balance(descriptors, channels)
-        points = (descriptors - centre) * scale
-        weight, bias = train_layer(points, labels, classes, EVIDENCE.prior)
-        arrays = {"centre": centre, "scale": scale, "weight": weight, "bias": bias}
+        points, emphasis = (descriptors - centre) * scale, np.ones_like(scale)
+        for name in ORDERED_PARTS:
+            emphasis[part_slices(channels)[name]] = order_weight
+        weight, bias = train_layer(limited(points, channels) * emphasis, labels, classes, EVIDENCE.prior)
+        arrays = {"centre": centre, "scale": scale, "weight": weight * emphasis, "bias": bias}
         arrays |= {"term_means": np.zeros(2), "term_weights": np.array([1.0, 0.0])}
         if scorer == "fusion":
-            # Flow varies too much from camera to camera to say how far a clip is from the known ones.
-            distance = Mahalanobis.fit(points[:, : appearance_width(channels)], labels)
+            distance = Mahalanobis.fit(_appearance(points, channels), labels)
             arrays |= {_DISTANCE + name: values.astype(np.float32) for name, values in vars(distance).items()}
-        return cls({"kind": "fitted", "scorer": scorer, "classes": classes}, arrays)
+        return cls({"kind": "fitted", "scorer": scorer, "classes": classes, "channels": channels}, arrays)
 
     def standardised(self, held_out_terms: np.ndarray) -> "FittedHead":
-        """For fusion, weigh both terms alike on known clips that were not trained on."""
+        """For fusion, scale both terms on known clips that were not trained on."""
         if self.settings["scorer"] != "fusion":
             return self
         deviations = held_out_terms.std(axis=0)
-        weights = 1 / np.where(deviations > 0, deviations, 1)
+        weights = _TERM_WEIGHTS / np.where(deviations > 0, deviations, 1)
         arrays = {"term_means": held_out_terms.mean(axis=0), "term_weights": weights}
         return FittedHead(self.settings, self.arrays | arrays)
 
     def logits_and_terms(self, descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The logits (N, K), and (N, 2): MPU's uncertainty and the distance to the nearest class."""
         points = ((descriptors - self.arrays["centre"]) * self.arrays["scale"]).astype(np.float64)
-        logits = points @ self.arrays["weight"].T + self.arrays["bias"]
+        logits = limited(points, self.settings["channels"]) @ self.arrays["weight"].T + self.arrays["bias"]
         distances = np.zeros(len(points))
         if self.settings["scorer"] == "fusion":
             distance = Mahalanobis(**_under(_DISTANCE, self.arrays))
-            distances = distance.uncertainty(points[:, : distance.means.shape[1]])
+            distances = distance.uncertainty(_appearance(points, self.settings["channels"]))
         return logits, np.column_stack([mpu(EVIDENCE.log_alpha(logits)), distances])
 
     def uncertainty(self, terms: np.ndarray) -> np.ndarray:
@@ -84,10 +102,8 @@ class FittedHead:
         return int(logits.argmax()), float(self.uncertainty(terms)[0])
 
 
-class TestedHead:
-    """The scorer of a tested checkpoint. It keeps the outputs that the scorer learns from, and is rebuilt from them."""
-
-    __test__ = False  # its name looks like a test's to pytest
+class CheckpointHead:
+    """A tested checkpoint's scorer, rebuilt from the stored outputs that it learns from."""
 
     def __init__(self, settings: dict[str, Any], arrays: Arrays) -> None:
         self.settings, self.arrays = settings, arrays
@@ -102,7 +118,7 @@ class TestedHead:
         self._judge = scorer_named(settings["scorer"]).build(scores)
 
     @classmethod
-    def from_scores(cls, scores: Scores) -> "TestedHead":
+    def from_scores(cls, scores: Scores) -> "CheckpointHead":
         arrays = {f"last_layer.{name}": values for name, values in scores.last_layer.items()}
         if scorer_named(scores.scorer).lacks(replace(scores, sets=(scores.known,))):
             for part in (*scores.with_role("train"), *scores.with_role("calibration")):
@@ -110,7 +126,7 @@ class TestedHead:
                 arrays[f"{part.role}.labels"] = part.labels
                 arrays |= {f"{part.role}.outputs.{name}": values for name, values in part.outputs.items()}
         evidence = scores.evidence and asdict(scores.evidence)
-        settings = {"kind": "tested", "scorer": scores.scorer, "classes": len(scores.class_names)}
+        settings = {"kind": "checkpoint", "scorer": scores.scorer, "classes": len(scores.class_names)}
         return cls({**settings, "evidence": evidence}, arrays)
 
     def judge(self, features: Arrays) -> tuple[int, float]:
@@ -121,7 +137,16 @@ class TestedHead:
 
 
 def restore_head(settings: dict[str, Any], arrays: Arrays) -> Head:
-    return {"fitted": FittedHead, "tested": TestedHead}[settings["kind"]](settings, arrays)
+    return {"fitted": FittedHead, "checkpoint": CheckpointHead}[settings["kind"]](settings, arrays)
+
+
+def _appearance(points: np.ndarray, channels: int) -> np.ndarray:
+    """What the distance is measured on. Flow varies too much between known clips to mark a stranger.
+
+    `Mahalanobis` scales points to unit length, which would hide how far out they lie. Beside one long
+    constant coordinate, that scaling is nearly the same for all.
+    """
+    return np.column_stack([points[:, : part_slices(channels)["change"].stop], np.full(len(points), _LIFT)])
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

@@ -15,6 +15,7 @@ from mpu_action.recognizer.backbone import Arrays
 DINOV2_ARCHITECTURES = {
     f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")
 }
+_CPU_FRAMES_AT_ONCE = 2  # their activations stay in the cache
 _TIMM_NAMES = {
     "embeddings.cls_token": "cls_token",
     "embeddings.position_embeddings": "pos_embed",
@@ -54,11 +55,12 @@ class ImageBackbone:
         import torch
 
         inputs, device = network_inputs(clip, self.image), self._network.mean.device
+        pictures, speed = (torch.from_numpy(inputs[key]).to(device) for key in ("pictures", "speed"))
+        size = _CPU_FRAMES_AT_ONCE if device.type == "cpu" else len(pictures)
         with torch.inference_mode():
-            outputs = self._network(
-                *(torch.from_numpy(inputs[key]).to(device) for key in ("pictures", "speed"))
-            )
-        return {"motion": inputs["motion"], **{name: each.cpu().numpy() for name, each in outputs.items()}}
+            parts = list(map(self._network, pictures.split(size), speed.split(size)))
+        outputs = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
+        return {**outputs, "motion": inputs["motion"]}
 
 
 def dinov2(name: str, patch_share: float = 1.0) -> ImageBackbone:
@@ -74,7 +76,7 @@ def dinov2(name: str, patch_share: float = 1.0) -> ImageBackbone:
         for theirs, ours in _TIMM_NAMES.items():
             key = key.replace(theirs, ours)
         weights[key] = values
-    return _backbone(name, ImageSettings(DINOV2_ARCHITECTURES[name], patch_share=patch_share), weights)
+    return image_backbone(name, ImageSettings(DINOV2_ARCHITECTURES[name], patch_share=patch_share), weights)
 
 
 def from_timm(name: str) -> ImageBackbone:
@@ -103,10 +105,10 @@ def from_timm(name: str) -> ImageBackbone:
     elif config.get("fixed_input_size"):
         shape = {"pixels": config["input_size"][-1] ** 2, "side_multiple": 1, "square": True}
     settings = ImageSettings(name, mean=config["mean"], std=config["std"], **shape)
-    return _backbone(name, settings, as_arrays(model.state_dict()))
+    return image_backbone(name, settings, as_arrays(model.state_dict()))
 
 
-def _backbone(name: str, settings: ImageSettings, weights: Arrays) -> ImageBackbone:
+def image_backbone(name: str, settings: ImageSettings, weights: Arrays) -> ImageBackbone:
     return ImageBackbone({"kind": "image", "name": name, "image": asdict(settings)}, weights)
 
 

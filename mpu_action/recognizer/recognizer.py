@@ -96,7 +96,7 @@ class Recognizer:
         return cls(read_model(Path(folder).expanduser()))
 
     def save(self, folder: PathLike) -> None:
-        """Write the model and, after `fit`, its report. A model that is already there moves to a sub-folder."""
+        """Write the model and, after `fit`, its report. An earlier model there moves to a sub-folder."""
         path = Path(folder).expanduser()
         write_model(path, self._model)
         if self._held_out is not None:

@@ -1,4 +1,4 @@
-"""Which clips come from one recording. Scoring a clip with its twin in the training set flatters the model."""
+"""Which clips come from one recording. A test clip with a twin in the training set flatters the model."""
 
 from collections.abc import Sequence
 

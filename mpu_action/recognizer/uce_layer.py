@@ -11,7 +11,7 @@ _LARGEST_LOGIT = 200.0  # only a line search's wild step gets here
 def train_layer(
     features: np.ndarray, labels: np.ndarray, classes: int, prior: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weight (K, D) and bias (K,) that minimise UCE, with every class counting alike, plus weight decay."""
+    """The weight (K, D) and bias (K,) that minimise UCE, every class counting alike, with weight decay."""
     count, width = features.shape
     # The best weights are a sum of the samples, so few samples of wide features make a small problem.
     few = count < width

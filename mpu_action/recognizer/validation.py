@@ -1,18 +1,21 @@
 """Cross-validation by recording. It sets the threshold, and estimates how the model will do on new clips."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpu_action.recognizer.heads import FittedHead
+from mpu_action.recognizer.heads import EVIDENCE, FittedHead
 from mpu_action.scoring.calibration import group_folds
+from mpu_action.scoring.dirichlet import uce_loss
 
 # With many folds, each fold's model is nearly the final one, so their scores can set its threshold.
 _FOLDS = 10
 _FOLDS_OF_MANY_CLIPS = 5
 _MANY_CLIPS = 2000
 _CLASS_FOLDS = 5
+_ORDER_WEIGHTS = (1.0, 3.0, 9.0)
+_ORDER_FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class TrainingSet:
     groups: np.ndarray  # (N,)
     channels: int  # of the backbone
     scorer: str
+    order_weight: float = 1.0
 
     @property
     def classes(self) -> int:
@@ -35,7 +39,17 @@ class TrainingSet:
         """Trained on these rows, for these of the classes or all."""
         classes = np.arange(self.classes) if classes is None else classes
         labels = np.searchsorted(classes, self.labels[rows])
-        return FittedHead.train(self.descriptors[rows], labels, len(classes), self.channels, self.scorer)
+        return FittedHead.train(
+            self.descriptors[rows], labels, len(classes), self.channels, self.scorer, self.order_weight
+        )
+
+    def held_out(self, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each clip's `logits_and_terms`, from the head of the other folds."""
+        logits, terms = np.empty((len(folds), self.classes)), np.empty((len(folds), 2))
+        for fold in np.unique(folds):
+            out = folds == fold
+            logits[out], terms[out] = self.head(~out).logits_and_terms(self.descriptors[out])
+        return logits, terms
 
 
 @dataclass(frozen=True)
@@ -44,13 +58,20 @@ class Judged:
     uncertainty: np.ndarray  # (N,)
 
 
+def with_best_order_weight(data: TrainingSet) -> TrainingSet:
+    """Only order tells sitting down from standing up, but to many other actions it is noise."""
+    folds = group_folds(data.groups, data.labels, _ORDER_FOLDS)
+
+    def held_out_loss(weight: float) -> float:
+        logits, _ = replace(data, scorer="mpu", order_weight=weight).held_out(folds)
+        return float(uce_loss(EVIDENCE.log_alpha(logits), data.labels).mean())
+
+    return replace(data, order_weight=min(_ORDER_WEIGHTS, key=held_out_loss))
+
+
 def calibrated_head(data: TrainingSet, keep: float) -> tuple[FittedHead, float, Judged]:
-    """The head trained on all clips, its threshold, and each clip as judged by a head that never saw its recording."""
-    folds = data.folds()
-    logits, terms = np.empty((len(folds), data.classes)), np.empty((len(folds), 2))
-    for fold in np.unique(folds):
-        out = folds == fold
-        logits[out], terms[out] = data.head(~out).logits_and_terms(data.descriptors[out])
+    """The head of all clips, its threshold, and each clip as judged by a head without its recording."""
+    logits, terms = data.held_out(data.folds())
     head = data.head(slice(None)).standardised(terms)
     uncertainty = head.uncertainty(terms)
     return head, conformal_threshold(uncertainty, keep), Judged(logits, uncertainty)
@@ -85,7 +106,7 @@ def as_unknowns(data: TrainingSet, keep: float, threshold: float) -> Judged | No
 
 
 def conformal_threshold(uncertainty: np.ndarray, keep: float) -> float:
-    """A new clip like these is at or below it with a chance of at least `keep`, if there are enough of them."""
+    """A new clip like these is at or below it with a chance of at least `keep`, given enough of them."""
     rank = math.ceil(round(keep * (len(uncertainty) + 1), 9))
     return float(np.sort(uncertainty)[min(rank, len(uncertainty)) - 1])
 

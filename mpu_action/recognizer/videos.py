@@ -15,10 +15,9 @@ from mpu_action.video.container import check_file
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
 
-SUFFIXES = frozenset(
-    ".3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg .mjpg .mkv .mod "  # noqa: SIM905
-    ".mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m".split()
-)
+_SUFFIX_TEXT = """.3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg
+.mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m"""
+SUFFIXES = frozenset(_SUFFIX_TEXT.split())
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
 
 
@@ -51,7 +50,7 @@ def as_video(given: Any, fps: float) -> Video:
 
 
 def each_video(given: Any, fps: float) -> Iterator[Video | VideoError]:
-    """From one path or array, or an iterable of them. A folder gives its videos, or an error if it has none."""
+    """From one path or array, or an iterable of them. A folder gives its videos, or else an error."""
     is_one = isinstance(given, str | os.PathLike) or getattr(given, "ndim", 5) != 5
     for each in [given] if is_one else given:
         video = as_video(each, fps)

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+
+from mpu_action.evidential import uce_loss
+from mpu_action.frames.descriptor import descriptor, limited, part_slices
+from mpu_action.recognizer.heads import EVIDENCE
+from mpu_action.recognizer.recordings import find_recordings
+from mpu_action.recognizer.uce_layer import WEIGHT_DECAY, train_layer
+from mpu_action.recognizer.validation import (
+    TrainingSet,
+    calibrated_head,
+    conformal_threshold,
+    recordings_needed,
+)
+
+CHANNELS = 16
+
+
+@pytest.mark.parametrize("width", [5, 60])
+def test_the_layer_is_a_minimum_of_the_training_loss(rng, width):
+    labels = np.arange(30) % 3
+    features = (rng.normal(size=(30, width)) + np.eye(3, width)[labels]) / np.sqrt(width)
+    layer = [
+        torch.tensor(each, dtype=torch.float64, requires_grad=True)
+        for each in train_layer(features, labels, 3, 1)
+    ]
+    loss = uce_loss(torch.tensor(features) @ layer[0].T + layer[1], torch.tensor(labels), EVIDENCE).mean()
+    (loss + WEIGHT_DECAY / 2 * sum(each.square().sum() for each in layer)).backward()
+    assert max(each.grad.abs().max() for each in layer) < 1e-4
+
+
+def test_the_threshold_is_the_conformal_quantile():
+    assert conformal_threshold(np.arange(1.0, 100), 0.95) == 95
+    assert conformal_threshold(np.arange(1.0, 101), 0.95) == 96
+    assert conformal_threshold(np.arange(1.0, 11), 0.95) == 10
+    assert [recordings_needed(keep) for keep in (0.8, 0.9, 0.95, 0.99)] == [4, 9, 19, 99]
+
+
+def test_the_share_holds_on_new_recordings_only_if_twins_stay_together(rng):
+    width = part_slices(CHANNELS)["drift"].stop
+    centres = 0.3 * rng.normal(size=(3, width))
+
+    def recordings(count, clips):
+        groups = np.repeat(np.arange(count), clips)
+        noise = rng.normal(size=(count, width))[groups] + 0.2 * rng.normal(size=(len(groups), width))
+        return (centres[groups % 3] + noise).astype(np.float32), groups % 3, groups
+
+    descriptors, labels, groups = recordings(90, 2)
+    new = recordings(600, 1)[0]
+
+    def kept(groups):
+        head, threshold, _ = calibrated_head(
+            TrainingSet(descriptors, labels, groups, CHANNELS, "fusion"), 0.8
+        )
+        return (head.uncertainty(head.logits_and_terms(new)[1]) <= threshold).mean()
+
+    assert kept(find_recordings([None] * 180, labels, descriptors)) == kept(groups)
+    assert 0.72 < kept(groups) < 0.92
+    assert kept(np.arange(180)) < 0.3
+
+
+def test_one_fixed_camera_still_leaves_recordings_to_hold_out(rng):
+    labels = np.arange(60) // 30
+    scenes = np.eye(2, 8)[labels] + 0.01 * rng.normal(size=(60, 8))
+    sizes = np.bincount(find_recordings([None] * 60, labels, scenes))
+    assert sizes.max() == 10
+
+
+def test_given_groups_are_not_merged_with_each_other(rng):
+    scenes = rng.normal(size=(12, 200))
+    scenes[[1, 3]] = scenes[[0, 2]]
+    groups = find_recordings(["a", "b", "c", *[None] * 9], np.zeros(12, int), scenes)
+    assert groups[:5].tolist() == [0, 1, 2, 2, 4]
+
+
+def test_only_the_signed_parts_change_when_time_is_reversed(rng):
+    look = rng.normal(size=(8, CHANNELS)).astype(np.float32)
+    forwards, backwards = (
+        descriptor({"moving": each, "scene": each, "motion": np.zeros((8, 2, 68), np.float32)})
+        for each in (look, look[::-1])
+    )
+    trend = part_slices(CHANNELS)["trend"]
+    assert np.abs(forwards[trend]).max() > 0.01
+    backwards[trend] *= -1
+    np.testing.assert_allclose(forwards, backwards, atol=1e-6)
+
+
+def test_going_further_out_gives_the_head_nothing_more(rng):
+    points = rng.normal(size=(1, part_slices(CHANNELS)["drift"].stop))
+    np.testing.assert_allclose(limited(100 * points, CHANNELS), limited(points, CHANNELS))
+    np.testing.assert_allclose(limited(points / 1e4, CHANNELS), points / 1e4)
