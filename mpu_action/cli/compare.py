@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_file_threshold,
         metavar="FILE=T",
-        help="the threshold of one file's own scorer, which DEAR's files need. May be repeated",
+        help="a threshold for one file, as DEAR's need: for the only scorer compared, or else the "
+        "file's own. May be repeated",
     )
     parser.add_argument(
         "--reference",

@@ -1,4 +1,4 @@
-"""The benchmark's classes in label order, and those that papers leave out of HMDB-51."""
+"""UCF-101's classes in label order, and those that papers leave out of HMDB-51."""
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -18,13 +18,6 @@ UCF101 = _names("""
     SalsaSpin ShavingBeard Shotput SkateBoarding Skiing Skijet SkyDiving SoccerJuggling SoccerPenalty
     StillRings SumoWrestling Surfing Swing TableTennisShot TaiChi TennisSwing ThrowDiscus TrampolineJumping
     Typing UnevenBars VolleyballSpiking WalkingWithDog WallPushups WritingOnBoard YoYo
-""")
-
-HMDB51 = _names("""
-    brush_hair cartwheel catch chew clap climb climb_stairs dive draw_sword dribble drink eat fall_floor
-    fencing flic_flac golf handstand hit hug jump kick kick_ball kiss laugh pick pour pullup punch push
-    pushup ride_bike ride_horse run shake_hands shoot_ball shoot_bow shoot_gun sit situp smile smoke
-    somersault stand swing_baseball sword sword_exercise talk throw turn walk wave
 """)
 
 # HMDB-51 classes that UCF-101 also has, by the judgement of PSL (CVPR 2023) and of SOAR (ICCV 2023).

@@ -4,77 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from mpu_action.errors import InputError
-from mpu_action.evaluation.bootstrap import Bootstrap, Column, fingerprint
-from mpu_action.evaluation.evaluate import data_notes, evaluate, table_rows
+from mpu_action.evaluation.bootstrap import Bootstrap, fingerprint
+from mpu_action.evaluation.differences import Difference, paired_differences
+from mpu_action.evaluation.estimates import Estimate, Row, estimated_row
+from mpu_action.evaluation.evaluate import evaluate, table_rows
 from mpu_action.evaluation.method import evaluate_method
+from mpu_action.evaluation.notes import data_notes, threshold_notes
 from mpu_action.evaluation.rows import Entry, Run, grouped, sort_into_rows
 from mpu_action.evaluation.score_file import load_scores, score_path
 from mpu_action.evaluation.settings import Settings
-from mpu_action.evaluation.significance import LEVEL, Noise, holm, seed_noise, t_test
 from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.scorers import STORED
 
+__all__ = ["Benchmark", "Comparison", "Difference", "Estimate", "Row", "compare"]
+
 RESAMPLES = 1000
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """One figure of one row, in percent."""
-
-    values: tuple[float, ...]  # one for each seed
-    resampled: np.ndarray | None = None  # (B,): the mean over the seeds, in each bootstrap resample
-
-    @property
-    def mean(self) -> float:
-        return float(np.mean(self.values))
-
-    @property
-    def std(self) -> float | None:
-        """The sample standard deviation over the seeds, if there are several."""
-        return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% percentile interval."""
-        if self.resampled is None:
-            return None
-        low, high = np.nanpercentile(self.resampled, [50 * LEVEL, 100 - 50 * LEVEL])
-        return float(low), float(high)
-
-
-@dataclass(frozen=True)
-class Row:
-    label: str
-    entries: tuple[Entry, ...]  # one for each seed, with its curves and per-sample verdicts
-    estimates: dict[Column, Estimate]  # the figures that every seed has
-    sets: dict[str | None, str]  # a column's `unknown_set` -> that set's name in these runs
-
-    @property
-    def scorer(self) -> str:
-        return self.entries[0].method.scorer
-
-    @property
-    def runs(self) -> tuple[Run, ...]:
-        return tuple(entry.run for entry in self.entries)
-
-
-@dataclass(frozen=True)
-class Difference:
-    """A row less the reference row, in points."""
-
-    label: str
-    column: Column
-    points: float
-    interval: tuple[float, float]  # 95%, for this difference alone
-    p: float
-    p_holm: float  # adjusted for all the benchmark's differences
-
-    @property
-    def real(self) -> bool:
-        return self.p_holm < LEVEL
 
 
 @dataclass(frozen=True)
@@ -106,7 +51,7 @@ def compare(
     reference: str | None = None,
     resamples: int = RESAMPLES,
 ) -> Comparison:
-    """Compare score files or run folders. `thresholds` are for the own scorer of some of them.
+    """Compare score files or run folders. `thresholds` are for the only scorer of a file, or else its own.
 
     The `reference` is a row's label; by default it is the first row scored by MPU, or else the first row.
     """
@@ -137,9 +82,12 @@ def compare(
 def _run(path: Path, scorers: Sequence[str], threshold: float | None, settings: Settings | None) -> Run:
     scores = load_scores(path)
     try:
-        if threshold is not None and scores.scorer not in table_rows(scores, scorers).values():
+        compared = list(table_rows(scores, scorers).values())
+        thresholded = compared[0] if len(compared) == 1 else scores.scorer
+        if threshold is not None and thresholded not in compared:
             raise InputError(
-                f"its threshold is for its own scorer, {scores.scorer}, which is not being compared"
+                f"one threshold cannot serve {' and '.join(compared)}: compare one scorer, or add its own "
+                f"scorer, {scores.scorer}, which then gets the threshold"
             )
         evaluation = evaluate(scores, scorers, settings=settings)
     except InputError as error:
@@ -147,7 +95,7 @@ def _run(path: Path, scorers: Sequence[str], threshold: float | None, settings: 
     scores = evaluation.scores
     methods = tuple(
         evaluate_method(scores, method.label, method.scorer, threshold)
-        if threshold is not None and method.scorer == scores.scorer
+        if threshold is not None and method.scorer == thresholded
         else method
         for method in evaluation.methods
     )
@@ -172,9 +120,11 @@ def _benchmark(runs: list[Run], reference: str | None, bootstrap: Bootstrap) -> 
     labelled, notes = sort_into_rows(
         [Entry(run, method) for run in runs for method in run.evaluation.methods]
     )
-    rows = [_row(label, entries, sets[entries[0].run], bootstrap) for label, entries in labelled.items()]
+    rows = [
+        estimated_row(label, entries, sets[entries[0].run], bootstrap) for label, entries in labelled.items()
+    ]
     baseline = min(rows, key=lambda row: (row.label != reference, row.scorer != "mpu"))
-    differences, unpaired = _differences(rows, baseline)
+    differences, unpaired = paired_differences(rows, baseline)
     if unpaired:
         notes.append(
             f"Tested on other samples than {baseline.label}, so not comparable with it there and left out of "
@@ -210,27 +160,6 @@ def _line_up_sets(runs: list[Run]) -> dict[Run, dict[str | None, str]]:
     return lined_up
 
 
-def _row(label: str, entries: tuple[Entry, ...], sets: dict[str | None, str], bootstrap: Bootstrap) -> Row:
-    resampled = [
-        bootstrap.figures(entry.run.evaluation.scores, entry.method, entry.run.fingerprints)
-        for entry in entries
-    ]
-    estimates = {}
-    for column, name in sets.items():
-        seeds = [
-            (entry.method if column is None else entry.method.unknown[name]).figures for entry in entries
-        ]
-        for figure in seeds[0]:
-            values = tuple(value for figures in seeds if (value := figures[figure]) is not None)
-            own_column = Column(figure, None if column is None else name)
-            draws = [each[own_column] for each in resampled if own_column in each]
-            if len(values) == len(entries):
-                estimates[Column(figure, column)] = Estimate(
-                    values, np.mean(draws, axis=0) if draws else None
-                )
-    return Row(label, entries, estimates, sets)
-
-
 def _measure_rows(runs: list[Run], sets: dict[Run, dict[str | None, str]]) -> dict[str, dict[str, Row]]:
     table: dict[str, dict[str, Row]] = {}
     for measure in MEASURES:
@@ -240,7 +169,9 @@ def _measure_rows(runs: list[Run], sets: dict[Run, dict[str | None, str]]) -> di
             if measure in run.evaluation.measures
         ]
         for label, seeds in sort_into_rows(entries)[0].items():
-            table.setdefault(label, {})[measure] = _row(label, seeds, sets[seeds[0].run], Bootstrap(0))
+            table.setdefault(label, {})[measure] = estimated_row(
+                label, seeds, sets[seeds[0].run], Bootstrap(0)
+            )
     return table
 
 
@@ -248,54 +179,12 @@ def _method_name(run: Run) -> str:
     return str(run.evaluation.scores.run.get("method") or run.evaluation.main.label)
 
 
-def _differences(rows: list[Row], reference: Row) -> tuple[list[Difference], list[str]]:
-    """Each row against the reference, and the labels of the rows whose samples differ from its."""
-    found: list[Difference] = []
-    unpaired = []
-    for row in rows:
-        same = [column for column in row.sets if _same_samples(row, reference, column)]
-        if len(same) < len(row.sets.keys() & reference.sets.keys()):
-            unpaired.append(row.label)
-        columns = [column for column in row.estimates if column.unknown_set in same and row is not reference]
-        found += filter(None, (_difference(row, reference, column) for column in columns))
-    adjusted = holm([difference.p for difference in found])
-    return [replace(each, p_holm=p) for each, p in zip(found, adjusted, strict=True)], unpaired
-
-
-def _same_samples(row: Row, other: Row, unknown_set: str | None) -> bool:
-    return unknown_set in other.sets and all(
-        row.runs[0].fingerprints[row.sets[name]] == other.runs[0].fingerprints[other.sets[name]]
-        for name in (None, unknown_set)
-    )
-
-
-def _difference(row: Row, reference: Row, column: Column) -> Difference | None:
-    ours, theirs = row.estimates[column], reference.estimates.get(column)
-    if theirs is None or ours.resampled is None or theirs.resampled is None:
-        return None
-    if ours.values == theirs.values and column.figure == "accuracy" and row.runs == reference.runs:
-        return None  # one model's predictions under two scorers
-    names = (row.sets[None], row.sets[column.unknown_set])
-    recordings = min(
-        len(np.unique(part.groups)) for part in row.runs[0].evaluation.scores.sets if part.name in names
-    )
-    # The bootstrap understates a variance by (n − 1)/n, which matters with few recordings.
-    variance = float(np.nanvar(ours.resampled - theirs.resampled)) * recordings / (recordings - 1)
-    noise = [Noise(variance, recordings - 1)]
-    if row.runs == reference.runs:
-        noise += seed_noise(np.subtract(ours.values, theirs.values).tolist())
-    else:
-        noise += seed_noise(ours.values) + seed_noise(theirs.values)
-    points = ours.mean - theirs.mean
-    p, half_width = t_test(points, noise)
-    return Difference(row.label, column, points, (points - half_width, points + half_width), p, p)
-
-
 def _run_notes(runs: list[Run]) -> list[str]:
     notes = []
     for run in runs:
         scores = run.evaluation.scores
-        notes += [f"{run.name}: {note}" for note in data_notes(scores, Settings())]
+        own = [*data_notes(scores, Settings()), *threshold_notes(run.evaluation.methods)]
+        notes += [f"{run.name}: {note}" for note in own]
         notes += data_notes(replace(scores, sets=()), run.evaluation.settings)
         if scores.protocol == "video" and run.evaluation.main.threshold_from is None:
             notes.append(f"{run.name} has no threshold; give it one with --threshold FILE=T.")

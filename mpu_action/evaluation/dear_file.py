@@ -5,12 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from mpu_action.errors import InputError
-from mpu_action.evaluation.class_lists import HMDB51, UCF101
+from mpu_action.evaluation.class_lists import UCF101
 from mpu_action.scoring.scorers import STORED
 from mpu_action.scoring.scores import Role, ScoredSet, Scores
+from mpu_action.video.lists import HMDB51_CLASSES
 
 DEAR_KEYS = tuple(f"{side}_{kind}" for side in ("ind", "ood") for kind in ("conf", "unctt", "pred", "label"))
 _MOST_CLASSES = 100_000
+_ROUNDING = 1e-3
 
 
 def dear_scores(arrays: Mapping[str, np.ndarray], name: str) -> Scores:
@@ -20,7 +22,7 @@ def dear_scores(arrays: Mapping[str, np.ndarray], name: str) -> Scores:
     columns = {key: _column(key, arrays[key]) for key in DEAR_KEYS}
     classes = 1 + max(columns[key].max() for key in ("ind_label", "ind_pred", "ood_pred"))
     known_names = _names(classes, UCF101)
-    unknown_names = _names(1 + columns["ood_label"].max(), HMDB51 if known_names == UCF101 else ())
+    unknown_names = _names(1 + columns["ood_label"].max(), HMDB51_CLASSES if known_names == UCF101 else ())
 
     def scored(side: str, title: str, role: Role, class_names: tuple[str, ...]) -> ScoredSet:
         labels = columns[f"{side}_label"]
@@ -34,15 +36,18 @@ def dear_scores(arrays: Mapping[str, np.ndarray], name: str) -> Scores:
 
     sets = (
         scored("ind", "UCF-101" if known_names == UCF101 else "known", "known", ()),
-        scored("ood", "HMDB-51" if unknown_names == HMDB51 else "unknown", "unknown", unknown_names),
+        scored("ood", "HMDB-51" if unknown_names == HMDB51_CLASSES else "unknown", "unknown", unknown_names),
     )
-    return Scores(known_names, sets, scorer=STORED, methods={name: STORED}, run={"source": "DEAR"})
+    run = {"source": "DEAR", "method": name}
+    return Scores(known_names, sets, scorer=STORED, methods={name: STORED}, run=run)
 
 
 def _column(key: str, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "fiu" or values.size == 0 or values.shape[1:] not in ((), (1,)):
         raise InputError(f"{key} is {values.dtype} of shape {values.shape}; it must be one number a video")
     column = values.reshape(-1).astype(np.float64)
+    if key.endswith("conf") and ((column < 0) | (column > 1 + _ROUNDING)).any():
+        raise InputError(f"{key} runs from {column.min():g} to {column.max():g}; it must hold probabilities")
     if key.endswith(("conf", "unctt")):
         return column
     if not ((column >= 0) & (column < _MOST_CLASSES) & (column == column.round())).all():

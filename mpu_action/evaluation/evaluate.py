@@ -8,10 +8,11 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.method import MethodResult, evaluate_method
+from mpu_action.evaluation.notes import data_notes, method_notes
 from mpu_action.evaluation.optimisation import Margins, margins
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.scoring.scorers import SCORERS, STORED, applicable_scorers, scorer_named
+from mpu_action.scoring.scorers import SCORERS, applicable_scorers, scorer_named
 from mpu_action.scoring.scores import Scores
 
 ALL_SCORERS = "all"
@@ -66,7 +67,7 @@ def evaluate(
         methods=methods,
         measures=measures,
         margins={name: width for name, width in widths.items() if width is not None},
-        notes=(*data_notes(scores, settings), *_method_notes(scores, methods)),
+        notes=(*data_notes(scores, settings), *method_notes(scores, methods)),
     )
 
 
@@ -87,35 +88,3 @@ def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
         return labels.get(name) or (f"{title} scorer" if title in taken else title)
 
     return {label(name): name for name in names}
-
-
-def data_notes(scores: Scores, settings: Settings) -> list[str]:
-    """Which samples the figures leave out."""
-    notes = [
-        f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
-        "could not be read and are in no figure."
-        for part in scores.sets
-        if part.skipped
-    ]
-    if settings.exclude:
-        notes.append(
-            f"The unknown classes that overlap UCF-101 by {settings.exclude.upper()}'s list are left out."
-        )
-    return notes
-
-
-def _method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
-    notes = []
-    if not scores.with_role("unknown"):
-        notes.append("There is no unknown set, so there are only closed-set figures.")
-    if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
-        others = [part.role for part in scores.sets if part.role in ("train", "calibration")]
-        others = [role for role in others if role != scores.threshold_from]
-        cause = (
-            "DEAR's files hold no threshold or training scores"
-            if scores.scorer == STORED
-            else f"There are no {scores.threshold_from} scores to find a threshold on"
-        )
-        remedy = "--threshold T" + (f" or --threshold-from {others[0]}" if others else "")
-        notes.append(f'{cause}. For Open maF1, the thresholded "AUC" and the kept shares, give {remedy}.')
-    return notes

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from mpu_action.evaluation.bootstrap import fingerprint
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.evaluation.score_file import SCORES_NAME
@@ -60,7 +61,7 @@ def sort_into_rows(entries: Sequence[Entry]) -> tuple[dict[str, tuple[Entry, ...
         labelled[label] = tuple(row)
     notes = [
         f"{label} has {count} rows: runs share a row only if they are distinct seeds of one config, with the "
-        "same settings and test samples."
+        "same settings, training samples and test samples."
         for label, count in uses.items()
         if count > 1
     ]
@@ -82,4 +83,6 @@ def _experiment(entry: Entry) -> Hashable:
         scores.evidence,
         scores.keep,
         frozenset(entry.run.fingerprints.items()),
+        # An image run's seed also draws its training split.
+        tuple(map(fingerprint, scores.with_role("train"))) if scores.protocol == "video" else None,
     )

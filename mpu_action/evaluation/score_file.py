@@ -78,9 +78,14 @@ def score_path(path: Path | str) -> Path:
     """The score file that `path` means: itself, or the one in a run's folder."""
     given = Path(path)
     if given.is_dir() and not (given / SCORES_NAME).is_file():
-        raise InputError(f"{given}: this folder holds no {SCORES_NAME}; `mpu-action test` writes one")
+        runs = (pattern for pattern in ("seed-*", "*/seed-*") if any(given.glob(f"{pattern}/{SCORES_NAME}")))
+        below = next(runs, None)
+        remedy = f"its runs are {given / below}" if below else "`mpu-action test` writes one"
+        raise InputError(f"{given}: this folder holds no {SCORES_NAME}; {remedy}")
     if not given.exists():
         raise InputError(f"{given}: no such file or folder")
+    if given.suffix == ".pth" and given.is_file():
+        raise InputError(f"{given}: this is a checkpoint; `mpu-action test` makes a score file from it")
     return given / SCORES_NAME if given.is_dir() else given
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.class_lists import OVERLAPS
+from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.probabilities import softmax
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -34,11 +36,20 @@ class Settings:
                 or "log_alpha" in scores.known.outputs
             ):
                 raise InputError("the clamp applies to the logits of exp evidence, and it holds none")
-            clamp = None if self.clamp == np.inf else self.clamp
-            scores = replace(scores, evidence=replace(scores.evidence, clamp=clamp))
+            evidence = replace(scores.evidence, clamp=None if self.clamp == np.inf else self.clamp)
+            sets = tuple(_with_evidence(part, evidence) for part in scores.sets)
+            scores = replace(scores, evidence=evidence, sets=sets)
         if self.exclude is not None:
             scores = _without_overlap(scores, self.exclude)
         return scores
+
+
+def _with_evidence(part: ScoredSet, evidence: Evidence) -> ScoredSet:
+    """An evidential head's stored probabilities are α/S, so they change with the clamp."""
+    if not {"probabilities", "logits"} <= part.outputs.keys():
+        return part
+    probabilities = softmax(evidence.log_alpha(part.outputs["logits"]))
+    return replace(part, outputs=part.outputs | {"probabilities": probabilities})
 
 
 def _without_overlap(scores: Scores, paper: str) -> Scores:

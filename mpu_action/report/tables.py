@@ -19,7 +19,8 @@ class Table:
 def number(value: float | None, spread: float | None = None, sign: str = "") -> str:
     if value is None:
         return MISSING
-    return f"{value:{sign}.2f}" + ("" if spread is None else f" ± {spread:.2f}")
+    # Adding 0.0 turns −0.0 into 0.0.
+    return f"{round(value, 2) + 0.0:{sign}.2f}" + ("" if spread is None else f" ± {spread:.2f}")
 
 
 def printable(text: str) -> str:

@@ -81,6 +81,11 @@ def _title(benchmark: Benchmark) -> str:
     return _DATASET_TITLES.get(benchmark.name, benchmark.name)
 
 
+def _titled(benchmark: Benchmark, text: str) -> str:
+    """Headed by the data set, unless that has no name of its own."""
+    return text[0].upper() + text[1:] if benchmark.name == "known" else f"{_title(benchmark)}: {text}"
+
+
 def _set_title(name: str) -> str:
     return _DATASET_TITLES.get(name, name)
 
@@ -214,7 +219,7 @@ def _interval_table(benchmark: Benchmark, resamples: int) -> Table:
     ]
     units = "test sets' whole recordings" if benchmark.protocol == "video" else "test images"
     return Table(
-        f"{_title(benchmark)}: 95% intervals",
+        _titled(benchmark, "95% intervals"),
         ("Method", *(_heading(benchmark, column) for column in columns)),
         tuple((row.label, *(cell(row, column) for column in columns)) for row in benchmark.rows),
         (f"From {resamples:,} resamples of the {units}, with models and thresholds held fixed.",),
@@ -242,7 +247,7 @@ def _difference_table(benchmark: Benchmark) -> Table:
     if any(len(row.entries) == 1 for row in benchmark.rows):
         notes.append("A row with one seed stands for that one trained model: another seed may differ.")
     return Table(
-        f"{_title(benchmark)}: each method less {benchmark.reference}, in points",
+        _titled(benchmark, f"each method less {benchmark.reference}, in points"),
         ("Method", *(_heading(benchmark, column) for column in columns)),
         tuple((label, *(cell(found.get((label, column))) for column in columns)) for label in labels),
         tuple(notes),
@@ -266,7 +271,7 @@ def _claims_table(benchmark: Benchmark) -> Table:
         if Column("consistency") in row.estimates
     )
     return Table(
-        f"{_title(benchmark)}: consistency with the UCE loss, in percent, and median test margins",
+        _titled(benchmark, "consistency with the UCE loss, in percent, and median test margins"),
         ("Method", *(FIGURES[key].title for key in keys), "Logit margin", "Geometric margin"),
         rows,
         conventions(keys),

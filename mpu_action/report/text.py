@@ -1,5 +1,6 @@
 """One run's evaluation as sentences and tables."""
 
+import decimal
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -50,7 +51,7 @@ def headline(evaluation: Evaluation) -> list[str]:
     for name in method.unknown:
         rejected = np.asarray(method.verdicts[name].decisions) == unknown
         caught = count(rejected.sum(), len(rejected))
-        lines.append(f"Of {len(rejected):,} unknown {noun} ({name}), {caught} are caught.")
+        lines.append(f"Of {len(rejected):,} unknown {noun}{_named(name, 'unknown')}, {caught} are caught.")
     return lines
 
 
@@ -67,7 +68,8 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
             for part in scores.with_role("unknown")
         ]
     tables.append(_threshold_table(evaluation))
-    tables.append(_figure_table(f"Known test set ({scores.known.name}), in percent", methods, _KNOWN_COLUMNS))
+    known_title = f"Known test set{_named(scores.known.name, 'known')}, in percent"
+    tables.append(_figure_table(known_title, methods, _KNOWN_COLUMNS))
     tables += [_margin_table(evaluation), _shift_table(evaluation)]
     return [table for table in tables if table.rows]
 
@@ -77,6 +79,10 @@ def conventions(keys: Iterable[str]) -> tuple[str, ...]:
         f"{figure.title}: {figure.convention}{'' if figure.higher_is_better else '; lower is better'}."
         for figure in map(FIGURES.__getitem__, keys)
     )
+
+
+def _named(name: str, role: str) -> str:
+    return "" if name == role else f" ({name})"
 
 
 def _figure_table(
@@ -115,7 +121,7 @@ def _threshold_table(evaluation: Evaluation) -> Table:
             method.label,
             *(number(method.figures[key]) for key in _KEPT_COLUMNS),
             *(number(each.figures["unknown_rejected"]) for each in method.unknown.values()),
-            MISSING if method.threshold is None else f"{method.threshold:.6g}",
+            _threshold_text(method),
             "decides by itself" if method.threshold is None else scorer_named(method.scorer).unit,
         )
         for method in deciding
@@ -132,6 +138,21 @@ def _threshold_table(evaluation: Evaluation) -> Table:
         size = len(scores.with_role(scores.threshold_from)[0].ids)
         note += f", which keeps {100 * scores.keep:g}% of the {size:,} {source}"
     return Table("At the threshold, in percent", header, rows, (f"{note}.",), (0, len(header) - 1))
+
+
+def _threshold_text(method: MethodResult) -> str:
+    """With enough digits to give the same answers, as scores at the clamp agree in their first six."""
+    if method.threshold is None:
+        return MISSING
+    values = np.concatenate([verdicts.uncertainty for verdicts in method.verdicts.values()])
+    above = values[values > method.threshold].min(initial=np.inf)
+    exact = decimal.Decimal(repr(float(method.threshold)))
+    for digits in range(6, 16):
+        # Rounded up, since the sample that the threshold was taken from is kept.
+        rounded = float(decimal.Context(digits, decimal.ROUND_CEILING).plus(exact))
+        if rounded < above:
+            return f"{rounded:.{digits}g}"
+    return repr(float(method.threshold))
 
 
 def _margin_table(evaluation: Evaluation) -> Table:

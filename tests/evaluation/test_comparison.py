@@ -74,8 +74,9 @@ def test_seeds_share_a_row_in_the_order_given(compared):
         energy_run(1, keep=0.5),
         replace(energy_run(1), run={"config": "A"}),
         replace(energy_run(1), run={"config": "A", "seed": 1, "recipe": "another"}),
+        replace(energy_run(1), sets=(energy_run(1, size=64).sets[0], *energy_run(1).sets[1:])),
     ],
-    ids=["config", "samples", "same seed", "threshold rule", "no seed", "recipe"],
+    ids=["config", "samples", "same seed", "threshold rule", "no seed", "recipe", "training list"],
 )
 def test_one_label_from_different_experiments_is_never_merged(compared, other):
     benchmark = compared(energy_run(0), other, resamples=0)
@@ -167,15 +168,26 @@ def test_the_test_is_welchs_and_the_correction_holms():
     assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 
 
+@pytest.mark.parametrize(("scorers", "given"), [(["knn"], [True]), (["knn", "energy"], [False, True])])
+def test_a_threshold_goes_to_the_only_scorer_or_else_the_runs_own(compared, tmp_path, scorers, given):
+    benchmark = compared(energy_run(0), scorers=scorers, thresholds={tmp_path / "run0": 1e6}, resamples=0)
+    assert [row.entries[0].method.threshold == 1e6 for row in benchmark.rows] == given
+    assert "keeps every sample" in benchmark.notes[0]
+
+
 def test_bad_requests(tmp_path):
     for name in "ab":
         save_scores(tmp_path / name / "scores.npz", energy_run(0))
     a, b = tmp_path / "a", tmp_path / "b"
+    save_scores(a / "seed-0" / "scores.npz", energy_run(0))
+    (a / "epoch_1.pth").touch()
     for paths, options, cause in [
         ([], {}, "nothing to compare"),
         ([a, a / "scores.npz"], {}, "given twice"),
         ([a], {"thresholds": {b: 1.0}}, "not among the files"),
-        ([a], {"thresholds": {a: 1.0}, "scorers": ["knn"]}, "its own scorer"),
+        ([a], {"thresholds": {a: 1.0}, "scorers": ["knn", "gen"]}, "cannot serve knn and gen"),
+        ([tmp_path], {}, r"its runs are .*\*.seed-\*"),
+        ([a / "epoch_1.pth"], {}, "this is a checkpoint"),
         ([a], {"reference": "C"}, "the rows are 'A'"),
         ([a], {"scorers": ["mpu"]}, "scores.npz: the MPU scorer needs"),
     ]:

@@ -148,6 +148,42 @@ def test_skipped_samples_are_counted(tmp_path, capsys):
     assert json.loads(run(tmp_path, capsys, "--json", scores)[1])["skipped"] == 2
 
 
+def test_videos_that_were_also_trained_on_are_counted():
+    train = replace(TRAIN, root="/videos")
+    known = replace(KNOWN, root="/videos/train", ids=np.array([f"{row + 90}.avi" for row in range(96)]))
+    (note,) = evaluate(replace(SCORES, sets=(train, known, replace(UNKNOWN, root="/videos")))).notes
+    assert note.startswith("6 of the 96 videos of known are also in the training list")
+
+
+@pytest.mark.parametrize(("threshold", "effect"), [(0.5, "keeps"), (-99, "rejects")])
+def test_a_threshold_in_other_units_is_pointed_out(threshold, effect):
+    (note,) = evaluate(SCORES, threshold=threshold).notes
+    assert f"{effect} every sample" in note and "−log(1 + MPU)" in note
+    assert evaluate(SCORES, threshold=np.median(mpu(KNOWN))).notes == ()
+
+
+def test_the_top_probability_follows_the_clamp():
+    verdicts = evaluate(SCORES, ["softmax"], settings=Settings(clamp=2)).main.verdicts["known"]
+    assert verdicts.uncertainty == pytest.approx(
+        1 - alpha(KNOWN, 2).max(axis=1) / alpha(KNOWN, 2).sum(axis=1)
+    )
+
+
+@pytest.mark.parametrize("scorer", ["mpu", "voe", "de"])
+def test_the_printed_threshold_gives_the_same_figures_even_at_the_clamp(tmp_path, capsys, scorer):
+    def saturated(part):
+        logits = part.outputs["logits"]
+        return replace(
+            part, outputs={"logits": np.where(logits == logits.max(1)[:, None], 20, logits / 9 - 8)}
+        )
+
+    scores = replace(SCORES, sets=tuple(map(saturated, SCORES.sets)))
+    text = run(tmp_path, capsys, f"--scorer {scorer} --keep 0.5", scores)[1]
+    printed = text.partition("At the threshold")[2].splitlines()[3].split()[6]
+    again = run(tmp_path, capsys, f"--scorer {scorer} --threshold {printed}", scores)[1]
+    assert again.splitlines()[:2] == text.splitlines()[:2]
+
+
 def test_a_run_with_only_a_known_set_gets_its_closed_set_figures(tmp_path, capsys):
     status, out, _ = run(tmp_path, capsys, "", replace(SCORES, sets=(KNOWN,)))
     assert status == 0 and "no unknown set" in out and "Accuracy" in out and "Open maF1  " not in out

@@ -67,3 +67,15 @@ def test_the_overlapping_classes(shared_data):
     psl, soar = (evaluate(scores, settings=Settings(exclude=each)).scores.sets[1] for each in ("psl", "soar"))
     assert np.setdiff1d(range(51), psl.labels).tolist() == [15, 26, 29, 30, 31, 34, 35, 43]
     assert (len(psl.ids), len(soar.ids)) == (1290, 1530 - 12 * 30)
+
+
+def test_a_rescored_file_keeps_its_name(shared_data):
+    scores = load_scores(shared_data / "scores" / DEAR)
+    assert evaluate(scores, ["mpu"]).main.label == "TSM_EDLNoKLAvUCDebias_EDL_HMDB + MPU"
+
+
+def test_confidences_in_percent_are_refused(shared_data, tmp_path, capsys):
+    with np.load(shared_data / "scores" / DEAR) as arrays:
+        np.savez(tmp_path / "percent.npz", **{**arrays, "ind_conf": 100 * arrays["ind_conf"]})
+    assert main(["evaluate", str(tmp_path / "percent.npz")]) == 1
+    assert "ind_conf runs from" in capsys.readouterr().err

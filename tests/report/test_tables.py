@@ -111,6 +111,6 @@ def test_the_text_opens_with_counts_and_names_each_convention():
     figures, text = evaluation.main.figures_against(), evaluation_text(evaluation)
     kept, caught = (round(0.96 * figures[key]) for key in ("known_kept", "unknown_rejected"))
     assert text.startswith(f"UCE + MPU: of 96 known clips, {kept} (")
-    assert text.splitlines()[1].startswith(f"Of 96 unknown clips (unknown), {caught} (")
+    assert text.splitlines()[1].startswith(f"Of 96 unknown clips, {caught} (")
     assert "balanced accuracy at the threshold" in text and "95% of the 96 training samples" in text
     assert "\nblur 1 " in text

@@ -1,0 +1,74 @@
+"""What a reader must know about a run's figures, as sentences."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+import numpy as np
+
+from mpu_action.evaluation.method import MethodResult
+from mpu_action.evaluation.settings import Settings
+from mpu_action.scoring.scorers import STORED, scorer_named
+from mpu_action.scoring.scores import ScoredSet, Scores
+
+
+def data_notes(scores: Scores, settings: Settings) -> list[str]:
+    """Which samples the figures leave out, or should have."""
+    notes = [
+        f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
+        "could not be read and are in no figure."
+        for part in scores.sets
+        if part.skipped
+    ]
+    notes += _leak_notes(scores)
+    if settings.exclude:
+        notes.append(
+            f"The unknown classes that overlap UCF-101 by {settings.exclude.upper()}'s list are left out."
+        )
+    return notes
+
+
+def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
+    """Why figures are missing or misleading."""
+    notes = threshold_notes(methods)
+    if not scores.with_role("unknown"):
+        notes.append("There is no unknown set, so there are only closed-set figures.")
+    if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
+        others = [part.role for part in scores.sets if part.role in ("train", "calibration")]
+        others = [role for role in others if role != scores.threshold_from]
+        cause = (
+            "DEAR's files hold no threshold or training scores"
+            if scores.scorer == STORED
+            else f"There are no {scores.threshold_from} scores to find a threshold on"
+        )
+        remedy = "--threshold T" + (f" or --threshold-from {others[0]}" if others else "")
+        notes.append(f'{cause}. For Open maF1, the thresholded "AUC" and the kept shares, give {remedy}.')
+    return notes
+
+
+def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
+    """A given threshold that lies outside all scores was most likely meant for another scorer."""
+    notes = []
+    for method in methods:
+        if method.threshold is None or method.threshold_from != "given":
+            continue
+        values = np.concatenate([verdicts.uncertainty for verdicts in method.verdicts.values()])
+        if not values.min() <= method.threshold <= values.max():
+            effect = "keeps" if method.threshold > values.max() else "rejects"
+            notes.append(
+                f"The threshold {method.threshold:g} {effect} every sample: the scores of {method.label} "
+                f"({scorer_named(method.scorer).unit}) run from {values.min():.4g} to {values.max():.4g}."
+            )
+    return notes
+
+
+def _leak_notes(scores: Scores) -> list[str]:
+    def files(part: ScoredSet) -> list[PurePath]:
+        return [] if part.root is None else [PurePath(part.root, name) for name in part.ids.tolist()]
+
+    trained_on = {file for part in scores.with_role("train") for file in files(part)}
+    return [
+        f"{count:,} of the {len(part.ids):,} videos of {part.name} are also in the training list, so the "
+        "figures do not show how the model does on new ones."
+        for part in scores.sets
+        if part.role != "train" and (count := sum(file in trained_on for file in files(part)))
+    ]
