@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from mpu_action.cli.predict import allow_any_name
 from mpu_action.report.tables import Table, as_text, printable
 
 HELP = "Learn actions from a folder of videos, and make a model that says 'unknown' to the rest."
@@ -67,6 +68,7 @@ def run(args: argparse.Namespace) -> None:
         cache=args.cache,
     )
     recognizer.save(args.out)
+    allow_any_name()
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))
     print(printable(f"Next:   mpu-action predict {shlex.quote(str(args.out))} VIDEO..."))

@@ -28,8 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from mpu_action.video.errors import VideoError
 
     recognizer = Recognizer.load(args.model)
-    if hasattr(sys.stdout, "reconfigure"):  # names may hold what the terminal's encoding does not
-        sys.stdout.reconfigure(errors="backslashreplace")
+    allow_any_name()
     line: Callable[[_Row], str] = json.dumps
     if args.csv:
         print(",".join(_COLUMNS))
@@ -48,6 +47,12 @@ def run(args: argparse.Namespace) -> int:
     if failed:
         print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
     return 1 if failed else 0
+
+
+def allow_any_name() -> None:
+    """Files and actions may be named with letters that the output's encoding lacks."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _csv_line(row: _Row) -> str:

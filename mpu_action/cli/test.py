@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="go on past videos that cannot be read, and count them in the results",
     )
     parser.add_argument("--seed", type=int, help="seeds a test pipeline that has random steps")
+    parser.add_argument("--save-model", type=Path, metavar="DIR", help="also write a model for `predict`")
     add_run_options(parser)
 
 
@@ -33,6 +34,13 @@ def run(args: argparse.Namespace) -> None:
         "randomness.seed": args.seed,
     }
     config = config_from(args, flags)
+    saver = None
+    if args.save_model:
+        from mpu_action.recognizer.bridges import ModelSaver
+
+        saver = ModelSaver(args.save_model, config, args.checkpoint)
     scores = score_checkpoint(config, args.checkpoint, amp=args.amp)
     if scores is not None:
         print(save_results(scores, Path(config.work_dir)))
+        if saver is not None:
+            print(saver.save(scores))

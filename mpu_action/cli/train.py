@@ -14,7 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CHECKPOINT",
         help="go on from this checkpoint, or from the work folder's last one if it has any",
     )
-    parser.add_argument("--load-from", metavar="WEIGHTS", help="fine-tune from a path, a URL or timm:NAME")
+    parser.add_argument(
+        "--load-from",
+        metavar="WEIGHTS",
+        help="fine-tune from a checkpoint, a model's folder, a URL or timm:NAME",
+    )
     parser.add_argument("--seed", type=int, help="default: the config's, or 0")
     add_run_options(parser)
 

@@ -41,10 +41,17 @@ class Checkpoint:
         return stored is None or class_names is None or tuple(stored) == class_names
 
 
-def read_checkpoint(source: str | Path) -> Checkpoint:
-    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors."""
+def read_checkpoint(source: str | Path, class_order: tuple[str, ...] | None = None) -> Checkpoint:
+    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors.
+
+    A model's folder will do too. If it has the classes of `class_order`, its head is put in that order.
+    """
     source = str(source)
     path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else Path(source).expanduser()
+    if path.is_dir():
+        from mpu_action.recognizer.bridges import as_checkpoint
+
+        return as_checkpoint(path, class_order)
     if not path.is_file():
         raise InputError(f"{source}: no such checkpoint file")
     try:

@@ -8,6 +8,7 @@ from typing import Any
 from mpu_action.engine.checkpoints import Checkpoint, checkpoint_to_test, read_checkpoint
 from mpu_action.engine.config import RunConfig, digest_of
 from mpu_action.engine.data import loader_for, open_data
+from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.inference import score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
@@ -41,7 +42,10 @@ def score_checkpoint(
             "prepare it with --hold-out"
         )
     loader.update(drop_last=False, persistent_workers=False)
-    checkpoint = read_checkpoint(checkpoint_path or checkpoint_to_test(Path(config.work_dir)))
+    checkpoint = read_checkpoint(
+        checkpoint_path or checkpoint_to_test(Path(config.work_dir)), source.class_names
+    )
+    take_frame_settings(config, lambda: checkpoint)
     if not checkpoint.fits_classes(source.class_names):
         raise InputError(f"{checkpoint.source} was trained on other classes than those of {config.data.root}")
     notes = _run_notes(config, settings, checkpoint)

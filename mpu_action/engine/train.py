@@ -23,6 +23,7 @@ from mpu_action.engine.checkpoints import (
 )
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import loader_for, open_data
+from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
@@ -81,6 +82,8 @@ def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = Fals
     work_dir = Path(config.work_dir)
     open_set_settings(config)  # the test needs them, hours from now
     resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
+    start = config.get("load_from")
+    take_frame_settings(config, lambda: resume_from or (read_checkpoint(start) if start else None))
     with config_errors(config):
         class_names = _attach_data(config) if config.get("data") else None
     _settle_seed(config, resume_from)

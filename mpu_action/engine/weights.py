@@ -38,7 +38,7 @@ def load_for_fine_tuning(model: nn.Module, source: str, class_names: tuple[str, 
         given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
         same_classes = False
     else:
-        checkpoint = read_checkpoint(source)
+        checkpoint = read_checkpoint(source, class_names)
         given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)

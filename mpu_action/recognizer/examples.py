@@ -90,7 +90,12 @@ def with_named_groups(examples: list[Example], pattern: str | None, note: Notes)
 
 def _clean(text: object) -> str:
     # macOS stores accented letters in parts.
-    return unicodedata.normalize("NFC", str(text).strip())
+    return unicodedata.normalize("NFC", " ".join(str(text).split()))
+
+
+def _folded(text: str) -> str:
+    """The same however it was typed."""
+    return unicodedata.normalize("NFKC", _clean(text)).casefold()
 
 
 def _from_source(source: Path, note: Notes) -> Iterable[Example]:
@@ -136,7 +141,7 @@ def _from_csv(file: Path, note: Notes) -> list[Example]:
             unlabelled.append(f"line {line}")
             continue
         path = _located(row["path"], file.parent)
-        examples.append(example_of(path, line, _clean(row["label"]), _clean(row.get("group", ""))))
+        examples.append(example_of(path, line, _clean(row["label"]), _folded(row.get("group", ""))))
     if not examples:
         raise InputError(f"{file}: no row has both a path and a label")
     if unlabelled:
@@ -194,6 +199,6 @@ def _with_one_spelling(examples: list[Example], note: Notes) -> list[Example]:
     """Labels that differ only in letter case become the commonest of them."""
     spellings: dict[str, str] = {}
     for label, _ in Counter(example.label for example in examples).most_common():
-        if (kept := spellings.setdefault(label.casefold(), label)) != label:
+        if (kept := spellings.setdefault(_folded(label), label)) != label:
             note(f"The label {label!r} is taken to mean {kept!r}.")
-    return [replace(example, label=spellings[example.label.casefold()]) for example in examples]
+    return [replace(example, label=spellings[_folded(example.label)]) for example in examples]

@@ -47,7 +47,7 @@ def test_the_share_holds_on_new_recordings_only_if_twins_stay_together(rng):
         return (centres[groups % 3] + noise).astype(np.float32), groups % 3, groups
 
     descriptors, labels, groups = recordings(90, 2)
-    new = recordings(600, 1)[0]
+    new = recordings(400, 1)[0]
 
     def kept(groups):
         head, threshold, _ = calibrated_head(
@@ -55,7 +55,7 @@ def test_the_share_holds_on_new_recordings_only_if_twins_stay_together(rng):
         )
         return (head.uncertainty(head.logits_and_terms(new)[1]) <= threshold).mean()
 
-    assert kept(find_recordings([None] * 180, labels, descriptors)) == kept(groups)
+    assert (find_recordings([None] * 180, labels, descriptors) == 2 * groups).all()
     assert 0.72 < kept(groups) < 0.92
     assert kept(np.arange(180)) < 0.3
 

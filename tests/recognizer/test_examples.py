@@ -32,6 +32,7 @@ def read(tmp_path):
         (",,\n\n" + CLEAN.replace(",", " , ") + ",,\n", "utf-8"),
         (CLEAN.partition("\n")[2].replace("/", "\\"), "utf-8"),
         ('Recording,notes,Class,Video\none,"x; y",Cafe\u0301,"clips/a b.mp4"\n,,run,clips/c.mp4', "utf-8"),
+        (CLEAN.replace("one", "Ｏne\u00a0"), "utf-8"),
         (CLEAN + "clips/unsorted.mp4,,\n", "utf-8"),
     ],
 )
