@@ -26,6 +26,9 @@ def is_plain_transformer(model: nn.Module) -> bool:
 
 
 class MovingPartsNetwork(nn.Module):
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, settings: ImageSettings) -> None:
         super().__init__()
         # A prefix such as hf-hub: would fetch from wherever a model's folder says.

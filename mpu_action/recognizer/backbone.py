@@ -55,9 +55,8 @@ def restore_backbone(settings: Mapping[str, Any], weights: Arrays) -> Backbone:
     from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
     from mpu_action.recognizer.image_backbone import ImageBackbone
 
-    return {"image": ImageBackbone, "checkpoint": CheckpointBackbone}[settings["kind"]](
-        dict(settings), weights
-    )
+    kinds: dict[str, Any] = {"image": ImageBackbone, "checkpoint": CheckpointBackbone}
+    return kinds[settings["kind"]](dict(settings), weights)
 
 
 def fingerprint(backbone: Backbone) -> str:

@@ -96,6 +96,7 @@ def _features(
     unique = {example.digest: example for example in examples}
     features = {digest: stored for digest in unique if (stored := cache.get(digest)) is not None}
     if new := [example for digest, example in unique.items() if digest not in features]:
+        backbone.start()  # before the bar, whose estimate of the time left it would spoil
         results = workers.features(backbone, [example.video for example in new])
         with notes.bar("features", len(unique), done=len(features)) as bar:
             for example, (_, result) in zip(new, results, strict=True):

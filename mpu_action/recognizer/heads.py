@@ -30,7 +30,7 @@ class Head(Protocol):
         """One clip's closest class and its uncertainty."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class FittedHead:
     """What `fit` makes. `arrays` holds:
 
@@ -111,7 +111,7 @@ class CheckpointHead:
         for role in ("train", "calibration"):
             if part := _under(f"{role}.", arrays):
                 groups = part["groups"]
-                sets.append(ScoredSet(role, role, groups, groups, part["labels"], _under("outputs.", part)))  # type: ignore[arg-type]
+                sets.append(ScoredSet(role, role, groups, groups, part["labels"], _under("outputs.", part)))
         evidence = settings["evidence"] and Evidence(**settings["evidence"])
         names = tuple(map(str, range(settings["classes"])))
         scores = Scores(names, tuple(sets), settings["scorer"], {}, evidence, _under("last_layer.", arrays))
@@ -137,7 +137,8 @@ class CheckpointHead:
 
 
 def restore_head(settings: dict[str, Any], arrays: Arrays) -> Head:
-    return {"fitted": FittedHead, "checkpoint": CheckpointHead}[settings["kind"]](settings, arrays)
+    kinds: dict[str, Any] = {"fitted": FittedHead, "checkpoint": CheckpointHead}
+    return kinds[settings["kind"]](settings, arrays)
 
 
 def _appearance(points: np.ndarray, channels: int) -> np.ndarray:
