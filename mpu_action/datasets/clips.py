@@ -48,12 +48,17 @@ class ClipDataset(Dataset):
     def __getitem__(self, index: int) -> Any:
         clip = self.listing.clips[index]
         path = str(self.listing.root / clip.path)
-        try:
-            return self.pipeline({"filename": path, "label": clip.label, "start_index": 0, "modality": "RGB"})
-        except VideoError as error:
-            if self.skip_unreadable:
-                return Unreadable(path, error.cause)
-            raise InputError(f"{error} (line {clip.line} of {self.listing.file})") from None
+        results = {"filename": path, "label": clip.label, "start_index": 0, "modality": "RGB"}
+        for step in self.pipeline.transforms:
+            try:
+                results = step(results)
+            except VideoError as error:
+                if self.skip_unreadable:
+                    return Unreadable(path, error.cause)
+                raise InputError(f"{error} (line {clip.line} of {self.listing.file})") from None
+            except (AssertionError, KeyError, ValueError) as error:
+                raise InputError(f"{path}: the pipeline step {step!r} fails on it: {error!r}") from None
+        return results
 
 
 @DATA_SOURCES.register_module()

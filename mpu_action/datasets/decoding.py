@@ -23,7 +23,7 @@ class OpenVideo(BaseTransform):
 
 @TRANSFORMS.register_module()
 class DecodeFrames(BaseTransform):
-    """Reads `video_reader` and `frame_inds`; adds `imgs`, upright RGB, scaled to `short_side` if it is set."""
+    """Reads `video_reader` and `frame_inds`; adds `imgs`, upright RGB, scaled to any `short_side`."""
 
     def __init__(self, short_side: int | None = None) -> None:
         self.short_side = short_side

@@ -34,6 +34,6 @@ class DataSource(Protocol):
         """Merged into `train_dataloader.dataset`."""
 
     def validation_set(self) -> dict[str, Any] | None:
-        """Known samples outside the training set, never test samples. Merged into `val_dataloader.dataset`."""
+        """Held-out known samples, never test samples. Merged into `val_dataloader.dataset`."""
 
     def sets_to_score(self) -> list[SetToScore]: ...

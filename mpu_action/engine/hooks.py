@@ -91,6 +91,8 @@ class SafeCheckpointHook(Hook):
 
     def _save(self, runner: Runner, name: str, resumable: bool) -> Path:
         path = Path(runner.work_dir) / name
+        if not all(weight.isfinite().all() for weight in runner.model.parameters()):
+            raise InputError(f"training diverged in epoch {runner.epoch}: lower the learning rate")
         if runner.rank == 0:
             with atomic_path(path) as scratch:
                 runner.save_checkpoint(

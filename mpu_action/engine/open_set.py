@@ -1,14 +1,17 @@
 """A config's `open_set` entry: where the threshold comes from, and which rows the results have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mpu_action.datasets.source import SetToScore
 from mpu_action.engine.config import RunConfig
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import checked_scorer
+from mpu_action.scoring.scorers import SCORERS
 from mpu_action.scoring.scores import Scores
 
-_MEASURE_NAMES = {"voe": "VoE", "mi": "MI", "de": "DE", "mpu": "MPU"}
+_MEASURE_ORDER = ("voe", "mi", "de", "mpu")  # as in the papers' tables
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,15 @@ class OpenSetSettings:
         if self.rows:
             return dict(self.rows)
         is_dirichlet = scores.evidence is not None or "log_alpha" in scores.sets[0].outputs
-        names = {**_MEASURE_NAMES} if is_dirichlet else {}
-        names.setdefault(scores.scorer, scores.scorer)
-        return {f"{self.method} + {name}": scorer for scorer, name in names.items()}
+        scorers = [*(_MEASURE_ORDER if is_dirichlet else ()), scores.scorer]
+        return {f"{self.method} + {SCORERS[scorer].title}": scorer for scorer in scorers}
+
+    def require_threshold_set(self, sets: Sequence[SetToScore], root: str) -> None:
+        if not any(each.samples.role == self.threshold_from for each in sets):
+            raise InputError(
+                f"{root} has no {self.threshold_from} set to take the threshold from: "
+                "prepare it with --hold-out"
+            )
 
 
 def open_set_settings(config: RunConfig) -> OpenSetSettings:
@@ -42,6 +51,8 @@ def open_set_settings(config: RunConfig) -> OpenSetSettings:
         )
     if not (isinstance(settings.keep, float) and 0 < settings.keep < 1):
         raise InputError(f"{config.filename}: open_set.keep is {settings.keep}; it must lie between 0 and 1")
+    if not isinstance(settings.rows or {}, dict):
+        raise InputError(f"{config.filename}: open_set.rows must be a dict from a row's label to its scorer")
     for scorer in (settings.rows or {}).values():
         checked_scorer(scorer)
     return settings

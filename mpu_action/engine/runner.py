@@ -66,7 +66,8 @@ class QuietRunner(Runner):
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
-    return not any(noise in record.getMessage() for noise in ("FileClient", "HardDiskBackend"))
+    harmless = ("FileClient", "HardDiskBackend", "is skipped since its requires_grad=False")
+    return not any(text in record.getMessage() for text in harmless)
 
 
 def build_runner(config: RunConfig, runner_class: type[QuietRunner] = QuietRunner) -> Any:

@@ -1,6 +1,5 @@
 """Many configs and seeds, trained, tested and compared in one resumable go."""
 
-import copy
 import fnmatch
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,11 +8,12 @@ from typing import Any
 from mpu_action.engine.checkpoints import epoch_checkpoints, read_checkpoint
 from mpu_action.engine.config import RunConfig, digest_of, find_config, load_config, shipped_configs
 from mpu_action.engine.data import open_data
+from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.runner import config_errors
-from mpu_action.engine.test import SCORES_NAME, save_results, score_checkpoint
+from mpu_action.engine.test import save_results, score_checkpoint
 from mpu_action.engine.train import train
 from mpu_action.errors import InputError
-from mpu_action.evaluation.score_file import load_scores
+from mpu_action.evaluation.score_file import SCORES_NAME, load_scores
 from mpu_action.report.results import RESULT_NAMES, write_comparison, write_results
 
 
@@ -21,16 +21,14 @@ def run_suite(
     names: Sequence[str], seeds: Sequence[int], work_dir: Path, options: Mapping[str, Any], amp: bool = False
 ) -> str:
     """Returns the comparison as text."""
-    runs = [
-        _planned_run(path, seed, work_dir, options)
-        for path in _config_files(names)
-        for seed in dict.fromkeys(seeds)
-    ]
     # All runs are checked first, so that a fault in the last does not wait for hours of training.
+    runs = []
+    for path in _config_files(names):
+        digest = _digest_of_settings(load_config(path, options), amp)
+        for seed in dict.fromkeys(seeds):
+            own = {"randomness.seed": seed, "work_dir": str(work_dir / path.stem / f"seed-{seed}")}
+            runs.append(load_config(path, {**options, **own, "open_set.run.digest": digest}))
     pending = [config for config in runs if not _is_finished(config)]
-    for config in {config.name: config for config in pending}.values():
-        with config_errors(config):
-            open_data(copy.deepcopy(config)).sets_to_score()
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
     for number, config in enumerate(pending, start=len(runs) - len(pending) + 1):
         print(f"\nRun {number} of {len(runs)}: {config.name}, seed {config.randomness.seed}", flush=True)
@@ -51,13 +49,14 @@ def _config_files(names: Sequence[str]) -> list[Path]:
     return list(files.values())
 
 
-def _planned_run(path: Path, seed: int, work_dir: Path, options: Mapping[str, Any]) -> RunConfig:
-    folder = work_dir / path.stem / f"seed-{seed}"
-    config = load_config(path, {**options, "randomness.seed": seed, "work_dir": str(folder)})
-    digest = digest_of({**config.as_json_values(), "work_dir": None})
-    # Lands in the checkpoints and the score file, so that results of other settings are never reused.
-    config.merge_from_dict({"open_set.run.digest": digest})
-    return config
+def _digest_of_settings(config: RunConfig, amp: bool) -> str:
+    """Stored with each run, so that results of other settings or lists are never reused."""
+    with config_errors(config):
+        sets = open_data(config).sets_to_score()
+    open_set_settings(config).require_threshold_set(sets, config.data.root)
+    lists = [(each.samples.name, each.samples.ids.tolist(), each.samples.labels.tolist()) for each in sets]
+    config.merge_from_dict({"work_dir": None, "data.root": None})  # folders may move
+    return digest_of([config.as_json_values(), lists, amp])
 
 
 def _is_finished(config: RunConfig) -> bool:
@@ -72,7 +71,7 @@ def _is_finished(config: RunConfig) -> bool:
         return False
     if notes.get("digest") != config.open_set.run.digest:
         raise InputError(
-            f"{folder} holds a run with other settings: move it away, or choose another --work-dir"
+            f"{folder} holds a run with other settings or data: move it away, or choose another --work-dir"
         )
     if scores is not None and not all((folder / name).exists() for name in RESULT_NAMES):
         write_results(scores, folder)  # the run was stopped just after scoring

@@ -5,21 +5,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mpu_action.engine.checkpoints import Checkpoint, checkpoint_to_test, read_checkpoint
-from mpu_action.engine.config import RunConfig, digest_of
-from mpu_action.engine.data import loader_for, open_data
+from mpu_action.engine.checkpoints import (
+    BEST_NAME,
+    Checkpoint,
+    checkpoint_to_test,
+    epoch_checkpoints,
+    epoch_of,
+    read_checkpoint,
+)
+from mpu_action.engine.config import RunConfig
+from mpu_action.engine.data import open_data, scoring_loader_for
 from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.inference import score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
+from mpu_action.engine.recipe import recipe_of, require_same_method
+from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
-from mpu_action.evaluation.score_file import save_scores
+from mpu_action.evaluation.score_file import SCORES_NAME, save_scores
 from mpu_action.files import set_aside
 from mpu_action.report.results import RESULT_NAMES, write_results
 from mpu_action.scoring.scores import Scores
 
-SCORES_NAME = "scores.npz"
 _NOT_FOR_TESTING = (
     *("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "load_from"),
     *("val_dataloader", "val_cfg", "val_evaluator", "test_dataloader", "test_cfg", "test_evaluator"),
@@ -34,20 +42,16 @@ def score_checkpoint(
     with config_errors(config):
         source = open_data(config)
         sets = source.sets_to_score()
-        loader = {**config.test_dataloader, "sampler": {"type": "DefaultSampler", "shuffle": False}}
+        loaders = [scoring_loader_for(config, each.dataset) for each in sets]
     settings = open_set_settings(config)
-    if not any(each.samples.role == settings.threshold_from for each in sets):
-        raise InputError(
-            f"{config.data.root} has no {settings.threshold_from} set to take the threshold from: "
-            "prepare it with --hold-out"
-        )
-    loader.update(drop_last=False, persistent_workers=False)
+    settings.require_threshold_set(sets, config.data.root)
     checkpoint = read_checkpoint(
         checkpoint_path or checkpoint_to_test(Path(config.work_dir)), source.class_names
     )
     take_frame_settings(config, lambda: checkpoint)
     if not checkpoint.fits_classes(source.class_names):
         raise InputError(f"{checkpoint.source} was trained on other classes than those of {config.data.root}")
+    require_same_method(config, checkpoint)
     notes = _run_notes(config, settings, checkpoint)
     config.update(dict.fromkeys(_NOT_FOR_TESTING), resume=False)
     config.randomness = {"seed": (config.get("randomness") or {}).get("seed") or 0}
@@ -61,11 +65,14 @@ def score_checkpoint(
         )
     load_for_testing(runner.bare_model, checkpoint)
     runner.say(f"Loaded the whole model from {checkpoint.source}.")
+    if "stopped_at" in notes:
+        runner.say(f"Warning: its training is unfinished, at epoch {notes['stopped_at']}.")
+    rehearse_test(runner, loaders[0], settings)
     scored = []
     with plain_worker_errors():
-        for each in sets:
+        for each, loader in zip(sets, loaders, strict=True):
             with config_errors(config):
-                built = runner.build_dataloader(loader_for(loader, each.dataset), seed=runner.seed)
+                built = runner.build_dataloader(loader, seed=runner.seed)
             scored.append(score_set(runner, built, each.samples, amp))
     if runner.rank != 0:
         return None
@@ -92,23 +99,22 @@ def save_results(scores: Scores, out_dir: Path) -> str:
 
 
 def _run_notes(config: RunConfig, settings: OpenSetSettings, checkpoint: Checkpoint) -> dict[str, Any]:
+    stopped_at = _unfinished_epoch(checkpoint)
+    counts = {key: checkpoint.meta.get(key) for key in ("seed", "epoch")} | {"stopped_at": stopped_at}
     return {
         "config": config.name,
         "method": settings.method,
         "checkpoint": checkpoint.source,
-        "recipe": _recipe_of(checkpoint.record.get("config") or config.as_json_values()),
-        **{
-            key: checkpoint.meta[key]
-            for key in ("seed", "epoch")
-            if isinstance(checkpoint.meta.get(key), int)
-        },
+        "recipe": recipe_of(config, checkpoint, stopped_at),
+        **{key: count for key, count in counts.items() if isinstance(count, int)},
         **settings.run,
     }
 
 
-def _recipe_of(trained_with: dict[str, Any]) -> str:
-    """The same for runs that differ only in their seed and folders, so that only those are averaged."""
-    keys = ("model", "load_from", "optim_wrapper", "param_scheduler", "train_cfg")
-    loader = trained_with.get("train_dataloader") or {}
-    batches = [loader.get("batch_size"), (loader.get("dataset") or {}).get("pipeline")]
-    return digest_of([batches, *(trained_with.get(key) for key in keys)])
+def _unfinished_epoch(checkpoint: Checkpoint) -> int | None:
+    """How far the training had come, if that is short of its end."""
+    planned = ((checkpoint.record.get("config") or {}).get("train_cfg") or {}).get("max_epochs")
+    reached, path = checkpoint.meta.get("epoch"), Path(checkpoint.source)
+    if path.name == BEST_NAME:  # it may be an early epoch of a finished run
+        reached = max(map(epoch_of, epoch_checkpoints(path.parent)), default=None)
+    return reached if planned and reached and reached < planned else None

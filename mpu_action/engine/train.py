@@ -12,6 +12,7 @@ from mmengine.hooks import Hook
 from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
 
+from mpu_action.datasets.source import DataSource
 from mpu_action.engine.checkpoints import (
     FORMAT_VERSION,
     RECORD_KEY,
@@ -22,10 +23,12 @@ from mpu_action.engine.checkpoints import (
     read_checkpoint,
 )
 from mpu_action.engine.config import RunConfig
-from mpu_action.engine.data import loader_for, open_data
+from mpu_action.engine.data import loader_for, open_data, scoring_loader_for
 from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.open_set import open_set_settings
+from mpu_action.engine.recipe import require_same_method
+from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
@@ -36,6 +39,18 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
+
+    def build_all_for_training(self) -> None:
+        """`train` would build these itself, where a wrong setting cannot be told from a crash."""
+        if not len(self.train_dataloader):
+            raise ValueError("the training set is smaller than one batch")
+        if self._val_loop is not None:
+            self._val_loop = self.build_val_loop(self._val_loop)
+        unscheduled = self.optim_wrapper
+        # A trial, since schedulers change their optimiser's learning rate as they are built.
+        self.optim_wrapper = self.build_optim_wrapper(copy.deepcopy(unscheduled))
+        self.build_param_scheduler(copy.deepcopy(self.param_schedulers or []))
+        self.optim_wrapper = unscheduled
 
     def load_or_resume(self) -> None:
         if self.resume_from is not None:
@@ -55,9 +70,8 @@ class _TrainingRunner(QuietRunner):
         contents["meta"].pop("config", None)  # MMEngine would run it as Python
         self.call_hook("after_load_checkpoint", checkpoint=contents)
         load_for_testing(self.bare_model, self.resume_from)
-        self.bare_model.load_state_dict(
-            self.resume_from.weights, strict=False
-        )  # with the training-only parts
+        # Again, for the parts that only training uses.
+        self.bare_model.load_state_dict(self.resume_from.weights, strict=False)
         return contents
 
 
@@ -80,17 +94,25 @@ def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = Fals
     """
     config = copy.deepcopy(config)
     work_dir = Path(config.work_dir)
-    open_set_settings(config)  # the test needs them, hours from now
+    settings = open_set_settings(config)
     resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
     start = config.get("load_from")
     take_frame_settings(config, lambda: resume_from or (read_checkpoint(start) if start else None))
-    with config_errors(config):
-        class_names = _attach_data(config) if config.get("data") else None
+    class_names = test_loader = None
+    if config.get("data"):
+        with config_errors(config):
+            source = open_data(config)
+            _attach_data(config, source)
+            class_names = source.class_names
+            if config.get("test_dataloader"):
+                test_loader = scoring_loader_for(config, source.training_set())
     _settle_seed(config, resume_from)
-    if resume_from is not None and not resume_from.fits_classes(class_names):
-        raise InputError(
-            f"{resume_from.source} was trained on other classes; to fine-tune it use --load-from"
-        )
+    if resume_from is not None:
+        require_same_method(config, resume_from)
+        if not resume_from.fits_classes(class_names):
+            raise InputError(
+                f"{resume_from.source} was trained on other classes; to fine-tune it use --load-from"
+            )
     record = {
         "version": FORMAT_VERSION,
         "class_names": class_names and list(class_names),
@@ -108,9 +130,9 @@ def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = Fals
     for hook in hooks:
         runner.register_hook(hook)
     with config_errors(config):
-        if not len(runner.train_dataloader):
-            raise InputError(f"{config.filename}: the training set is smaller than one batch")
-        runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
+        runner.build_all_for_training()
+    if test_loader is not None:
+        rehearse_test(runner, test_loader, settings)
     with plain_worker_errors():
         runner.train()
     return checkpoint_to_test(work_dir) if runner.rank == 0 else None
@@ -153,15 +175,13 @@ def _checkpoint_to_resume(work_dir: Path, resume: bool | str | Path) -> Checkpoi
     return checkpoint
 
 
-def _attach_data(config: RunConfig) -> tuple[str, ...]:
-    source = open_data(config)
+def _attach_data(config: RunConfig, source: DataSource) -> None:
     config.train_dataloader = loader_for(config.train_dataloader, source.training_set())
     validation = source.validation_set() if config.get("val_dataloader") else None
     if validation is None:
         config.update(dict.fromkeys(_VALIDATION_KEYS))
     else:
         config.val_dataloader = loader_for(config.val_dataloader, validation)
-    return source.class_names
 
 
 def _settle_seed(config: RunConfig, resume_from: Checkpoint | None) -> None:
@@ -179,10 +199,9 @@ def _settle_seed(config: RunConfig, resume_from: Checkpoint | None) -> None:
 
 
 def _take_checkpoint_hook(config: RunConfig) -> SafeCheckpointHook:
-    if not config.get("train_cfg") or "max_epochs" not in config.train_cfg:
-        raise InputError(
-            f"{config.filename}: train_cfg needs max_epochs, since runs are saved and resumed by epoch"
-        )
+    epochs = (config.get("train_cfg") or {}).get("max_epochs")
+    if not (isinstance(epochs, int) and epochs > 0):  # runs are saved and resumed by epoch
+        raise InputError(f"{config.filename}: train_cfg.max_epochs is {epochs}; it must be 1 or more")
     hooks = dict(config.get("default_hooks") or {})
     settings = {key: value for key, value in (hooks.get("checkpoint") or {}).items() if key != "type"}
     supported = inspect.signature(SafeCheckpointHook).parameters

@@ -42,11 +42,19 @@ class UCELoss(EvidentialLoss):
 
 @MODELS.register_module()
 class DEARLoss(EvidentialLoss):
-    """log S − log α_y, plus evidential uncertainty calibration."""
+    """log S − log α_y, plus evidential uncertainty calibration (EUC) from `euc_from_epoch` on.
+
+    EUC takes evidence from wrong samples. Where nearly all are wrong at first, it takes all there is, and
+    exp evidence leaves no gradient to recover with; starting it later avoids that.
+    """
+
+    def __init__(self, evidence: Evidence, loss_weight: float = 1.0, euc_from_epoch: int = 0) -> None:
+        super().__init__(evidence, loss_weight)
+        self.euc_from_epoch = euc_from_epoch
 
     def terms(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
         log_alpha = log_alpha_of(logits, self.evidence)
-        return {
-            "loss_log": log_loss(log_alpha, labels),
-            "loss_euc": euc_loss(log_alpha, labels, training_progress(), self.evidence.prior),
-        }
+        terms = {"loss_log": log_loss(log_alpha, labels)}
+        if current_epoch() >= self.euc_from_epoch:
+            terms["loss_euc"] = euc_loss(log_alpha, labels, training_progress(), self.evidence.prior)
+        return terms

@@ -1,7 +1,10 @@
 from mpu_action.cli.main import main
 
 
-def test_a_suite_compares_its_runs_and_goes_on_where_it_stopped(command, clips, tmp_path, capsys, refused):
+def test_a_suite_compares_its_runs_and_goes_on_where_it_stopped(
+    command, own_clips, tmp_path, capsys, refused
+):
+    clips = own_clips
     tiny = command("train", tmp_path)[1]
     softmax = tmp_path / "tiny_softmax.py"
     softmax.write_text(
@@ -26,6 +29,9 @@ def test_a_suite_compares_its_runs_and_goes_on_where_it_stopped(command, clips, 
     assert (stopped / "metrics.json").read_text() == scores
 
     assert "other settings" in refused([*arguments, "--cfg-options", "train_cfg.max_epochs=4"])
+    assert "other settings" in refused([*arguments, "--amp"])
+    (clips / "train.txt").write_text((clips / "train.txt").read_text().partition("\n")[2])
+    assert "other settings or data" in refused(arguments)
 
 
 def test_a_suite_checks_every_config_before_it_trains(command, clips, tmp_path, refused):

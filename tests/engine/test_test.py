@@ -86,9 +86,13 @@ def test_an_unreadable_video_stops_the_test_unless_skipping_is_asked_for(
 
 def test_a_checkpoint_that_does_not_fit_is_refused(command, trained, own_clips, tmp_path, refused):
     arguments = command("test", tmp_path, trained / "best.pth")
-    assert "it lacks cls_head.radius" in refused(
-        [*arguments, "--cfg-options", "model.cls_head.type=RPLTSMHead"]
-    )
+    for option, message in {
+        "model.cls_head.type=SoftmaxTSMHead": "with the head EvidentialTSMHead",
+        "model.cls_head.evidence.function=relu": "with the evidence exp",
+        "model.backbone.depth=34": "it lacks backbone.layer1.2",
+        "model.cls_head.scorer=kernel": "the kernel scorer needs",
+    }.items():
+        assert message in refused([*arguments, "--cfg-options", option])
     (own_clips / "classes.txt").write_text("right\nleft\nup\ndown\n")
     assert "other classes" in refused(command("test", tmp_path, trained / "best.pth", data=own_clips))
     assert "no checkpoint" in refused(command("test", tmp_path))
@@ -97,3 +101,13 @@ def test_a_checkpoint_that_does_not_fit_is_refused(command, trained, own_clips, 
 def test_a_held_out_threshold_needs_held_out_clips(command, trained, tmp_path, refused):
     write_synthetic_dataset(tmp_path / "none", train=1, calibration=0, test=1)
     assert "--hold-out" in refused(command("test", tmp_path, trained / "best.pth", data=tmp_path / "none"))
+
+
+def test_an_unfinished_run_is_marked_and_never_averaged_with_finished_ones(command, trained, clips, capsys):
+    config = load_config(command("test", trained)[1], {"work_dir": trained, "data.root": str(clips)})
+    early, last, best = (
+        score_checkpoint(config, trained / f"{name}.pth").run for name in ("epoch_1", "epoch_3", "best")
+    )
+    assert capsys.readouterr().out.count("unfinished") == 1
+    assert early["stopped_at"] == 1
+    assert early["recipe"] != last["recipe"] == best["recipe"]

@@ -84,6 +84,8 @@ def test_earlier_work_is_not_overwritten(command, trained, refused):
     assert "pass --resume" in refused(command("train", trained))
     assert "would overwrite" in refused(command("train", trained, "--resume", trained / "epoch_1.pth"))
     assert "seed 0, not 5" in refused(command("train", trained, "--resume", "--seed", 5))
+    other_loss = ["--cfg-options", "model.cls_head.loss_cls.type=DEARLoss"]
+    assert "with the loss UCELoss" in refused(command("train", trained, "--resume", *other_loss))
     assert "no training state" in refused(command("train", trained, "--resume", trained / "best.pth"))
 
 
@@ -107,6 +109,14 @@ def test_mixed_precision_trains_other_finite_weights(command, trained, tmp_path)
         ("open_set.keep=95", "between 0 and 1"),
         ("default_hooks.checkpoint.out_dir=x", "not out_dir"),
         ("randomness.seed=-1", "the seed is -1"),
+        ("open_set.rows=mpu", "must be a dict"),
+        ("model.cls_head.scorer=bald", "the bald scorer needs pass_probabilities"),
+        ("model.cls_head.in_channels=32", "in_channels"),
+        ("param_scheduler.0.type=Cosine", "Cosine"),
+        ("train_cfg.max_epochs=0", "1 or more"),
+        ("val_dataloader.dataset.pipeline.2.type=Decode", "Decode"),
+        ("test_dataloader.dataset.pipeline.2.short_side=0", "DecodeFrames"),
+        ("train_dataloader.dataset.pipeline.3.size=99", "RandomCrop"),
         ("max_epochs", "KEY=VALUE"),
     ],
 )
@@ -115,9 +125,11 @@ def test_wrong_settings_are_named_before_training(command, refused, tmp_path, op
     assert not list(tmp_path.glob("*.pth"))
 
 
-def test_a_diverging_run_stops(command, refused, tmp_path):
-    options = ["optim_wrapper.optimizer.lr=1e30", "train_cfg.max_epochs=20", "train_cfg.val_interval=20"]
+@pytest.mark.parametrize("batch_size", [4, 1])
+def test_a_diverging_run_stops(command, refused, tmp_path, batch_size):
+    options = ["optim_wrapper.optimizer.lr=1e30", f"train_dataloader.batch_size={batch_size}"]
     assert "lower the learning rate" in refused(command("train", tmp_path, "--cfg-options", *options))
+    assert not list(tmp_path.glob("*.pth"))
 
 
 def test_a_bad_label_is_refused_with_its_line(command, refused, own_clips, tmp_path):

@@ -173,6 +173,13 @@ def test_euc_follows_the_runner_s_epoch():
     assert head.loss(feats, samples([0]))["loss_euc"].item() == pytest.approx(10 * at_start.item())
 
 
+def test_euc_can_wait():
+    head = build("Evidential", "I3D", loss_cls={"type": "DEARLoss", "euc_from_epoch": 2})
+    for epoch in (1, 2):
+        MessageHub.get_current_instance().update_info_dict({"epoch": epoch, "max_epochs": 6})
+        assert ("loss_euc" in head.loss(constant_feats([[2, 0, 0]], "I3D"), samples([0]))) == (epoch == 2)
+
+
 @pytest.mark.parametrize(("method", "settings"), METHODS)
 def test_outputs_do_not_depend_on_the_batch(method, settings, layout):
     head = build(method, layout, init_std=1.0, **settings)
