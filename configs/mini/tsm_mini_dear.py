@@ -5,7 +5,8 @@ model = dict(
         type="EvidentialTSMHead",
         scorer="voe",
         evidence=dict(function="exp", clamp=10),
-        loss_cls=dict(type="DEARLoss"),
+        # A new head on ImageNet features is mostly wrong at first, and EUC would take all its evidence.
+        loss_cls=dict(type="DEARLoss", euc_from_epoch=2),
         debias=dict(loss_weight=0.1),
     )
 )
