@@ -9,19 +9,13 @@ from mmaction.registry import DATASETS
 from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
+from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.datasets.source import DATA_SOURCES, SetToScore, Unreadable
 from mpu_action.errors import InputError
 from mpu_action.scoring.scores import Role, ScoredSet
 from mpu_action.video.lists import recording_of
 from mpu_action.video.prepared import load_prepared
 from mpu_action.video.reader import VideoError
-
-# Pipelines from stock configs get our reader, which does not trust headers.
-_OUR_STEPS = {
-    f"{decoder}{stock}": ours
-    for decoder in ("Decord", "PyAV", "OpenCV")
-    for stock, ours in (("Init", "OpenVideo"), ("Decode", "DecodeFrames"))
-}
 
 
 @DATASETS.register_module()
@@ -37,9 +31,7 @@ class ClipDataset(Dataset):
         prepared = load_prepared(Path(root))
         self.listing = prepared.lists[role]
         self.metainfo = {"classes": list(prepared.class_names)}
-        self.pipeline = Compose(
-            [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in pipeline]
-        )
+        self.pipeline = Compose(with_our_decoding(pipeline))
         self.skip_unreadable = skip_unreadable
 
     def __len__(self) -> int:

@@ -1,11 +1,23 @@
 """Pipeline steps that take the place of `DecordInit` and `DecordDecode`, on our video reader."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from mmaction.registry import TRANSFORMS
 from mmcv.transforms import BaseTransform
 
 from mpu_action.video.reader import VideoReader
+
+_OUR_STEPS = {
+    f"{decoder}{stock}": ours
+    for decoder in ("Decord", "PyAV", "OpenCV")
+    for stock, ours in (("Init", "OpenVideo"), ("Decode", "DecodeFrames"))
+}
+
+
+def with_our_decoding(pipeline: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Gives a pipeline from a stock config our reader, which does not trust headers."""
+    return [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in pipeline]
 
 
 @TRANSFORMS.register_module()

@@ -11,9 +11,9 @@ from mmaction.utils import register_all_modules
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope, Registry
 
-from mpu_action.datasets.clips import _OUR_STEPS
+from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.engine.checkpoints import Checkpoint
-from mpu_action.engine.weights import _TRAINING_ONLY
+from mpu_action.engine.weights import TRAINING_ONLY
 from mpu_action.errors import InputError
 from mpu_action.frames.moments import Clip
 from mpu_action.models import frame_recognizer  # noqa: F401
@@ -28,11 +28,11 @@ def predicting_parts(
 ) -> tuple[dict[str, Any], list[dict[str, Any]], dict[str, torch.Tensor]]:
     """The model's config, the test pipeline and the weights that a prediction uses."""
     given = ((config.get("test_dataloader") or {}).get("dataset") or {}).get("pipeline") or []
-    pipeline = [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in given]
+    pipeline = with_our_decoding(given)
     if not pipeline or pipeline[0]["type"] != "OpenVideo":
         raise InputError(f"{checkpoint.source}: this model's test pipeline does not read video files")
     _require_registered(config["model"], pipeline)
-    weights = {key: each for key, each in checkpoint.weights.items() if not key.startswith(_TRAINING_ONLY)}
+    weights = {key: each for key, each in checkpoint.weights.items() if not key.startswith(TRAINING_ONLY)}
     return config["model"], pipeline, weights
 
 

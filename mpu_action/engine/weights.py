@@ -11,7 +11,7 @@ from mpu_action.errors import InputError
 TIMM_PREFIX = "timm:"
 _BACKBONE = "backbone."
 # DEAR's name for its debiasing branches, and ours. They play no part in a prediction.
-_TRAINING_ONLY = ("debias_head.", "cls_head.debias.")
+TRAINING_ONLY = ("debias_head.", "cls_head.debias.")
 
 Weights = Mapping[str, Tensor]
 
@@ -19,7 +19,7 @@ Weights = Mapping[str, Tensor]
 def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
     """Every weight that a prediction uses must match."""
     wanted, given = (
-        {key: value for key, value in weights.items() if not key.startswith(_TRAINING_ONLY)}
+        {key: value for key, value in weights.items() if not key.startswith(TRAINING_ONLY)}
         for weights in (model.state_dict(), checkpoint.weights)
     )
     _require_match(wanted, given, f"{checkpoint.source} does not fit the config's model")
@@ -46,7 +46,7 @@ def load_for_fine_tuning(model: nn.Module, source: str, class_names: tuple[str, 
     loaded = {key: value for key, value in given.items() if key.startswith(_BACKBONE)}
     _require_match(backbone, loaded, f"the backbone in {source} does not fit the config's")
     summary = f"Loaded the backbone ({len(loaded)} tensors) from {source}"
-    predicting = [key for key in head if not key.startswith(_TRAINING_ONLY)]
+    predicting = [key for key in head if not key.startswith(TRAINING_ONLY)]
     if same_classes and all(key in given and given[key].shape == head[key].shape for key in predicting):
         loaded |= {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
         summary += ", and its head"
