@@ -43,7 +43,7 @@ class BayesianLinear(nn.Linear):
         ]
 
     def divergence(self, drawn: list[Tensor]) -> Tensor:
-        """log q − log p at a draw, whose expectation is the KL. The prior p is half N(0, 1) and half a spike."""
+        """log q − log p at a draw, which averages to the KL. The prior is half N(0, 1), half a spike."""
         total = self.weight.new_zeros(())
         for values, (mean, rho) in zip(drawn, self._posterior(), strict=True):
             posterior = Normal(mean, functional.softplus(rho)).log_prob(values)

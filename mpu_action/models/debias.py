@@ -29,7 +29,7 @@ def _branch(channels: int, num_classes: int, time_kernel: int, dropout_ratio: fl
 
 
 class ContrastiveDebiasing(nn.Module):
-    """Sets a branch that sees motion against two that cannot: one on shuffled frames, one on single frames."""
+    """Sets a branch that sees motion against two that cannot: on shuffled and on single frames."""
 
     def __init__(
         self,

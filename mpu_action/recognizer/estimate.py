@@ -75,12 +75,12 @@ class HeldOut:
         from mpu_action.report.results import write_evaluation
 
         method = f"UCE + {SCORERS[self.scorer].title}"
-        run = {"method": "fit", "backbone": self.backbone}
+        origin = f"The threshold was chosen to keep {100 * self.keep:g}% of the held-out clips."
+        run = {"method": "fit", "backbone": self.backbone, "threshold": origin}
         scores = Scores(self.class_names, self.sets, STORED, {method: STORED}, keep=self.keep, run=run)
         evaluation = evaluate(scores, threshold=self.threshold)
         method_note = (
             "Each held-out clip was judged by a head trained without its recording, and each clip of a "
-            "left-out action by a head trained without that action. The threshold was chosen to keep "
-            f"{100 * self.keep:g}% of the held-out clips."
+            "left-out action by a head trained without that action."
         )
         write_evaluation(replace(evaluation, notes=(method_note, *self.notes, *evaluation.notes)), folder)

@@ -63,7 +63,7 @@ class OperatingPoint:
         if source == "scorer":
             return f"{self.method.label} answers “unknown” by itself, with no threshold."
         if source == "given":
-            return "The threshold was given with --threshold."
+            return str(self.scores.run.get("threshold", "The threshold was given with --threshold."))
         if source is None:
             return (
                 f"This run has no threshold. As an example, the report uses the one that {keeps} known test "

@@ -249,7 +249,7 @@ SCORERS: dict[str, Scorer] = {
 # DEAR's result files come scored already. No model of ours can name this one.
 STORED = "stored"
 _STORED_SCORER = Scorer(
-    "Stored", "the uncertainty in the file", (_output("uncertainty"),), _of_output("uncertainty", np.asarray)
+    "Stored", "the model's own uncertainty", (_output("uncertainty"),), _of_output("uncertainty", np.asarray)
 )
 
 
