@@ -66,7 +66,7 @@ class Bench:
                 self.cache.put(digests[path], result)
         return {path: self.cache.get(digests[path]) or {} for path in paths}
 
-    def model(self, clips: Clips, scorer: str = "fusion") -> Model:
+    def model(self, clips: Clips, scorer: str) -> Model:
         options = {"preset": self.preset, "scorer": scorer, "cache": self.work / "cache", "quiet": True}
         return Recognizer.fit(list(clips), list(clips.values()), **options)._model  # type: ignore[arg-type]
 
@@ -134,13 +134,19 @@ def run(bench: Bench, root: Path) -> str:
     far, near = task_clips("far", root), task_clips("near", root)
     timed = [] if any(bench.cache.folder.iterdir()) else time_rows(bench, far[0])
     features = bench.features([path for clips in far for path in clips])
+
+    def measure(train: Clips, known: Clips, unknown: Clips, scorer: str, name: str) -> np.ndarray:
+        row = figures(bench.model(train, scorer), known, unknown, features)
+        print(f"{name}, {scorer}: {row.round(1)}", file=sys.stderr, flush=True)  # in case the run is cut off
+        return row
+
     results = {
-        (task, scorer): figures(bench.model(train, scorer), known, unknown, features)
+        (task, scorer): measure(train, known, unknown, scorer, task)
         for task, (train, known, unknown) in (("far", far), ("near", near))
         for scorer in ("fusion", "mpu")
     }
     splits = [resplit(far[0], far[1], seed) for seed in range(SPLITS)]
-    resplits = np.array([figures(bench.model(train), known, far[2], features) for train, known in splits])
+    resplits = np.array([measure(train, known, far[2], "fusion", "new split") for train, known in splits])
     kept, rejected = resplits.mean(axis=0)[2:]
     targets = [
         ("far: accuracy", f"{results['far', 'fusion'][0]:.1f}", "75", "85"),

@@ -55,8 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
     from mpu_action.recognizer.model_folder import REPORT, check_destination
+    from mpu_action.recognizer.videos import as_path
 
-    check_destination(args.out.expanduser())
+    check_destination(as_path(args.out))
     recognizer = Recognizer.fit(
         args.videos,
         group_pattern=args.group_pattern,
@@ -81,7 +82,7 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
     low, high = estimate["known_kept_range"]
     figures = [
         ("Known clips named rightly", f"{estimate['accuracy']:.1%}", ""),
-        ("Known clips kept", f"{keep:.1%}", f"as asked; expect {low:.0%} to {high:.0%}"),
+        ("Known clips kept", f"{keep:.1%}", f"the aim; expect {low:.0%} to {high:.0%}"),
     ]
     for name, each in estimate["unknown"].items():
         figures.append(
@@ -94,7 +95,7 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
         notes.append("To estimate rejection, give at least three actions, or --unknown DIR.")
     if warnings := len(estimate["warnings"]):
         notes.append(f"Warnings: {warnings}. They are above, and in the report.")
-    title = f"Estimate, from {estimate['recordings']} recordings, each held out in turn"
+    title = f"Estimate, by cross-validation (separate recordings: {estimate['recordings']})"
     tables = (
         Table("Actions", ("Name", "Clips", "Named rightly"), actions),
         Table(title, ("Figure", "Share", "Note"), tuple(figures), tuple(notes), text_columns=(0, 2)),

@@ -12,9 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
-from mpu_action.recognizer.model_folder import is_model_folder
+from mpu_action.recognizer.model_folder import REPORT, is_model_folder
 from mpu_action.recognizer.notes import Notes, some
-from mpu_action.recognizer.videos import SUFFIXES, Frames, Video, as_video, videos_under, visible_entries
+from mpu_action.recognizer.videos import (
+    SUFFIXES,
+    Frames,
+    Video,
+    as_path,
+    as_video,
+    videos_under,
+    visible_entries,
+)
 from mpu_action.video.errors import VideoError
 from mpu_action.video.lists import recording_of
 from mpu_action.video.text import read_text
@@ -22,6 +30,7 @@ from mpu_action.video.text import read_text
 _Rows = list[tuple[int, list[str]]]  # those that are not empty, each after its line number
 
 _MOST_TITLE_ROWS = 10
+_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _COLUMNS = {
     "path": ("path", "video", "file", "filename", "clip"),
     "label": ("label", "class", "action"),
@@ -46,15 +55,18 @@ def gather(
     if labels is None:
         if groups is not None or not all(isinstance(each, str | os.PathLike) for each in given):
             raise InputError("give `labels`, one for each video, or else only folders and CSV files")
-        examples = [example for each in given for example in _from_source(Path(each).expanduser(), note)]
+        examples = [example for each in given for example in _from_source(as_path(each), note)]
         return _with_one_spelling(examples, note)
     groups = [None] * len(given) if groups is None else groups
     if not len(given) == len(labels) == len(groups):
         raise InputError(f"there are {len(given)} videos, {len(labels)} labels and {len(groups)} groups")
-    return [
-        example_of(as_video(each, fps), number, _clean(label), None if group is None else _clean(group))
+    examples = [
+        example_of(as_video(each, fps), number, _cell(label), _cell(group))
         for number, (each, label, group) in enumerate(zip(given, labels, groups, strict=True))
     ]
+    if unlabelled := [example.name for example in examples if not example.label]:
+        note(f"Left out the videos that have no label: {some(unlabelled)}.")
+    return [example for example in examples if example.label]
 
 
 def example_of(video: Video, number: int, label: str, group: str | None = None) -> Example:
@@ -93,6 +105,12 @@ def _clean(text: object) -> str:
     return unicodedata.normalize("NFC", " ".join(str(text).split()))
 
 
+def _cell(value: object) -> str:
+    """Empty for a missing value, which pandas gives as NaN, or as an NA that prints so."""
+    missing = value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
+    return "" if missing else _clean(value)
+
+
 def _folded(text: str) -> str:
     """The same however it was typed."""
     return unicodedata.normalize("NFKC", _clean(text)).casefold()
@@ -112,9 +130,9 @@ def _from_source(source: Path, note: Notes) -> Iterable[Example]:
 
 def _from_folder(root: Path, note: Notes) -> list[Example]:
     entries, examples = visible_entries(root), []
-    for folder in (entry for entry in entries if entry.is_dir() and not is_model_folder(entry)):
+    for folder in (entry for entry in entries if entry.is_dir()):
         found = list(videos_under(folder, (root.resolve(),)))
-        if not found:
+        if not found and not is_model_folder(root if folder.name == REPORT else folder):
             note(f"{folder} holds no videos, so the model will not know that action.")
         for each in found:
             if isinstance(each, VideoError):
@@ -124,6 +142,12 @@ def _from_folder(root: Path, note: Notes) -> list[Example]:
     if not examples:
         raise InputError(
             f"{root}: no videos in sub-folders. Put each action's clips in a sub-folder named after it"
+        )
+    splits = sorted({example.label for example in examples if example.label.casefold() in _SPLIT_NAMES})
+    if len(splits) > 1:
+        raise InputError(
+            f"{root}: the sub-folders {some(splits)} look like parts of a data set, not actions. Give the "
+            "one that holds a sub-folder for each action. If they are actions, list their clips in a CSV"
         )
     if loose := [str(entry) for entry in entries if entry.suffix.lower() in SUFFIXES and entry.is_file()]:
         note(f"Left out, since no action's sub-folder holds them: {some(loose)}.")
@@ -135,6 +159,8 @@ def _from_csv(file: Path, note: Notes) -> list[Example]:
     examples, unlabelled = [], []
     for line, cells in rows:
         row = {key: cells[place] for key, place in places.items() if place < len(cells)}
+        if cut := [text.partition("\n")[0] for text in row.values() if "\n" in text]:
+            raise InputError(f"{file}: the cell {cut[0]!r} goes on to line {line}; is a quote left open?")
         if not row.get("path"):
             raise InputError(f"{file}, line {line}: the path is missing")
         if not row.get("label"):
@@ -163,7 +189,13 @@ def _table(file: Path) -> tuple[dict[str, int], _Rows]:
                 if name in header
             }
             if {"path", "label"} <= places.keys():
-                return places, [row for row in rows[number + 1 :] if row[1] != cells]
+                body = [row for row in rows[number + 1 :] if row[1] != cells]
+                if long := [line for line, row in body if any(row[len(header) :])]:
+                    raise InputError(
+                        f"{file}, line {long[0]}: more cells than the header has; "
+                        "put quotes around a name that holds the delimiter"
+                    )
+                return places, body
     for rows in readings:
         if rows and len(cells := rows[0][1]) > 1 and Path(cells[0]).suffix.lower() in SUFFIXES:
             return {"path": 0, "label": 1, "group": 2}, rows
@@ -191,7 +223,7 @@ def _located(written: str, beside: Path) -> Path:
         written,
         *(unicodedata.normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD")),
     ]
-    candidates = [base / os.path.expanduser(each) for base in (beside, Path()) for each in spellings]  # noqa: PTH111
+    candidates = [base / as_path(each) for base in (beside, Path()) for each in spellings]
     return next((each for each in candidates if os.path.exists(each)), candidates[0])  # noqa: PTH110
 
 

@@ -40,6 +40,7 @@ def fit_model(
         examples = screening.distinct(screening.readable(examples, cache, workers, notes), notes)
         examples = screening.learnable(examples, asked, notes)
         screening.note_small_classes(examples, notes)
+        screening.note_class_of_unknowns(examples, notes)
         unknown = _not_among(screening.readable(unknown, cache, workers, notes), examples, notes)
         features = _features([*examples, *unknown], backbone, cache, workers, notes)
     decoded = [example for example in examples if example.digest in features]
@@ -50,15 +51,14 @@ def fit_model(
     class_names = tuple(sorted({example.label for example in examples}))
     labels = np.array([class_names.index(example.label) for example in examples])
     scenes = np.stack([row["scene"].mean(axis=0) for row in rows])
-    groups = _splittable(
-        find_recordings([each.group for each in examples], labels, scenes), labels, class_names, notes
-    )
+    groups = find_recordings([each.group for each in examples], labels, scenes)
+    parts = _splittable(groups, labels, class_names, notes)
     if (recordings := len(set(groups))) < recordings_needed(keep):
         notes(
             f"Too few clips to promise that {100 * keep:g}% of new known clips are kept: that takes "
             f"{recordings_needed(keep)} separate recordings, and there are {recordings}."
         )
-    data = TrainingSet(np.stack([descriptor(row) for row in rows]), labels, groups, scenes.shape[1], scorer)
+    data = TrainingSet(np.stack([descriptor(row) for row in rows]), labels, parts, scenes.shape[1], scorer)
     data = with_best_order_weight(data)
     head, threshold, held_out = calibrated_head(data, keep)
 
@@ -121,6 +121,6 @@ def _splittable(
     if single:
         note(
             f"All clips of {some([repr(class_names[label]) for label in single])} come from one recording. "
-            "Clips from other recordings will be rejected more often than the estimate says."
+            "Clips from other recordings will be misnamed and rejected more often than the estimate says."
         )
     return np.where(np.isin(labels, single), len(groups) + np.arange(len(groups)), groups)

@@ -67,12 +67,13 @@ def write_model(folder: Path, model: Model) -> None:
         "head": model.head.settings,
         "sha256": {part: hashlib.sha256(content).hexdigest() for part, content in contents.items()},
     }
+    text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
     # The manifest is first out and last in, so an interrupted save never leaves a folder that loads.
     set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in _PARTS), REPORT])
     for part, content in contents.items():
         with atomic_path(folder / f"{part}.safetensors") as scratch:
             scratch.write_bytes(content)
-    write_text(folder / MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False) + "\n")
+    write_text(folder / MANIFEST, text)
 
 
 def read_model(folder: Path) -> Model:

@@ -14,7 +14,7 @@ from mpu_action.recognizer.examples import Example, example_of, gather, with_nam
 from mpu_action.recognizer.heads import FIT_SCORERS
 from mpu_action.recognizer.model_folder import REPORT, Model, read_model, write_model
 from mpu_action.recognizer.notes import Notes
-from mpu_action.recognizer.videos import each_video
+from mpu_action.recognizer.videos import as_path, each_video
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
 
@@ -88,16 +88,16 @@ class Recognizer:
         examples = with_named_groups(gather(videos, labels, groups, fps, notes), group_pattern, notes)
         others = [] if unknown is None else _unknown_examples(unknown, fps)
         network = choose_backbone(preset, None if backbone is None else os.fspath(backbone))
-        cache_root = default_cache() if cache is None else Path(cache).expanduser()
-        return cls(*fit_model(examples, others, network, scorer, keep, cache_root, notes))
+        cache_root = default_cache() if cache is None else as_path(cache)
+        return cls(*fit_model(examples, others, network, scorer, float(keep), cache_root, notes))
 
     @classmethod
     def load(cls, folder: PathLike) -> "Recognizer":
-        return cls(read_model(Path(folder).expanduser()))
+        return cls(read_model(as_path(folder)))
 
     def save(self, folder: PathLike) -> None:
         """Write the model and, after `fit`, its report. An earlier model there moves to a sub-folder."""
-        path = Path(folder).expanduser()
+        path = as_path(folder)
         write_model(path, self._model)
         if self._held_out is not None:
             self._held_out.write_report(path / REPORT)

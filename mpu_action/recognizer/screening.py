@@ -72,6 +72,14 @@ def learnable(examples: list[Example], labels: Iterable[str], note: Notes) -> li
     return kept
 
 
+def note_class_of_unknowns(examples: list[Example], note: Notes) -> None:
+    for label in sorted({example.label for example in examples if example.label.casefold() == "unknown"}):
+        note(
+            f"{label!r} will be learnt as an action like any other. To measure how many of its clips are "
+            "rejected, move them elsewhere and pass them with --unknown."
+        )
+
+
 def note_small_classes(examples: list[Example], note: Notes) -> None:
     sizes = Counter(example.label for example in examples)
     if small := [f"{label!r} ({size})" for label, size in sizes.items() if size < _FEW_CLIPS]:

@@ -45,13 +45,18 @@ class Frames:
 Video = Path | Frames
 
 
+def as_path(given: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name such as ~clip.mp4)
+
+
 def as_video(given: Any, fps: float) -> Video:
-    return Path(given).expanduser() if isinstance(given, str | os.PathLike) else Frames(given, fps)
+    return as_path(given) if isinstance(given, str | os.PathLike) else Frames(given, fps)
 
 
 def each_video(given: Any, fps: float) -> Iterator[Video | VideoError]:
     """From one path or array, or an iterable of them. A folder gives its videos, or else an error."""
-    is_one = isinstance(given, str | os.PathLike) or getattr(given, "ndim", 5) != 5
+    # An array of 1 dimension is a column of paths, and one of 5 a batch of clips.
+    is_one = isinstance(given, str | os.PathLike) or getattr(given, "ndim", 1) not in (1, 5)
     for each in [given] if is_one else given:
         video = as_video(each, fps)
         if isinstance(video, Frames) or not os.path.isdir(video):  # noqa: PTH112 (Path's may raise)
@@ -78,7 +83,7 @@ def videos_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | 
         yield VideoError(folder, f"the folder cannot be read ({error.strerror})")
         return
     for entry in entries:
-        if entry.is_dir():
+        if os.path.isdir(entry):  # noqa: PTH112
             yield from videos_under(entry, (*above, real))
         elif entry.suffix.lower() in SUFFIXES:
             yield entry

@@ -50,6 +50,8 @@ def test_labels_that_differ_in_case_are_one_class(read):
         ("\n", "is empty"),
         ("a,b\nc,d", "line 1: expected the columns"),
         ("path,label\n,run", "line 2: the path"),
+        ("path,label\na.mp4,run,\nb.mp4,sit, slowly", "line 3: more cells than the header"),
+        ('path,label\na.mp4,"run\nb.mp4,sit', "'run' goes on to line 3"),
     ],
 )
 def test_a_wrong_csv_is_named(read, text, cause):
@@ -67,3 +69,31 @@ def test_groups_come_from_the_list_then_the_pattern_or_the_benchmarks_names():
     ]
     assert [each.group for each in with_named_groups(examples, "(.*)_take", notes)] == ["ann", "given", None]
     assert notes.texts == ["The group pattern does not match v_Lunges_g08_c01.avi."]
+
+
+def test_missing_values_in_lists_are_neither_an_action_nor_a_recording():
+    nan, notes = float("nan"), Notes(quiet=True)
+    examples = gather(list("abcde"), [0, "nan", nan, None, ""], [nan, 0, 1, 1, 1], 25, notes)
+    assert [(each.label, each.group) for each in examples] == [("0", None), ("nan", "0")]
+    assert notes.texts == ["Left out the videos that have no label: c, d, e."]
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_a_data_sets_splits_are_not_taken_for_actions(tmp_path):
+    touch(tmp_path, "Train/train/a.mp4", "Train/rest/b.mp4", "val/rest/c.mp4")
+    with pytest.raises(InputError, match="Train, val look like parts of a data set"):
+        gather(tmp_path, None, None, 25, Notes(quiet=True))
+    examples = gather(tmp_path / "Train", None, None, 25, Notes(quiet=True))
+    assert [each.label for each in examples] == ["rest", "train"]
+
+
+def test_a_model_among_the_videos_is_no_action_and_hides_none(tmp_path):
+    touch(tmp_path, "model.json", "report/report.html", "old/model.json", "run/model.json", "run/a.mp4")
+    notes = Notes(quiet=True)
+    assert [each.label for each in gather(tmp_path, None, None, 25, notes)] == ["run"]
+    assert not notes.texts

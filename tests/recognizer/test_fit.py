@@ -109,6 +109,16 @@ def test_plain_mpu_and_a_lower_share_can_be_chosen(fitted, sorted_clips, new_cli
     assert Recognizer.fit(sorted_clips, keep=0.5, quiet=True).threshold < fitted.threshold
 
 
+def test_clips_of_one_recording_count_as_one(sorted_clips, tmp_path):
+    clips = sorted(sorted_clips.glob("*/*"))
+    labels = [clip.parent.name.replace("up", "Unknown") for clip in clips]
+    Recognizer.fit(clips, labels, groups=["one"] * 24, keep=np.float32(0.75), quiet=True).save(tmp_path)
+    estimate = Recognizer.load(tmp_path).estimate
+    assert estimate["recordings"] == 1
+    for warning in ("come from one recording", "and there are 1.", "'Unknown' will be learnt as an action"):
+        assert any(warning in each for each in estimate["warnings"])
+
+
 def test_arrays_fit_as_their_files_do(fitted, sorted_clips):
     clips = sorted(sorted_clips.glob("*/*"))
     from_arrays = Recognizer.fit(map(frames_of, clips), [clip.parent.name for clip in clips], quiet=True)

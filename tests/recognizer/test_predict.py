@@ -47,6 +47,13 @@ def test_answers_depend_on_neither_order_nor_company_nor_source(fitted, new_clip
     assert from_array.uncertainty == pytest.approx(together[3].uncertainty, abs=1e-3)
 
 
+def test_paths_may_start_with_a_tilde_and_come_in_an_array(fitted, new_clips, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(new_clips[0], "~clip.avi")
+    (answer,) = fitted.predict(np.array(["~clip.avi"]))
+    assert (answer.path, answer.closest) == ("~clip.avi", new_clips[0].parent.name)
+
+
 def test_it_reads_only_a_few_videos_ahead(fitted, new_clips):
     endless = (new_clips[0] for _ in range(10_000))
     next(fitted.predict_each(endless))
