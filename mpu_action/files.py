@@ -8,6 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def as_path(given: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name such as ~clip.mp4)
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which becomes `path` once the block has succeeded."""

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+from mpu_action.files import as_path
 
 HELP = "compare runs or score files: means over seeds, intervals and paired tests"
 
@@ -53,7 +54,7 @@ def _file_threshold(text: str) -> tuple[Path, float]:
     file, _, value = text.rpartition("=")
     if not file:
         raise argparse.ArgumentTypeError(f"{text!r} names no file; write it as in result.npz=0.004549")
-    return Path(file).expanduser(), finite_number(value)
+    return as_path(file), finite_number(value)
 
 
 def _resamples(text: str) -> int:

@@ -54,8 +54,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
+    from mpu_action.files import as_path
     from mpu_action.recognizer.model_folder import REPORT, check_destination
-    from mpu_action.recognizer.videos import as_path
 
     check_destination(as_path(args.out))
     recognizer = Recognizer.fit(

@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import load_file
 
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 
 # We add `meta[RECORD_KEY]` to MMEngine's format: version, class_names (or None) and config, as JSON values.
 RECORD_KEY = "mpu_action"
@@ -47,7 +48,7 @@ def read_checkpoint(source: str | Path, class_order: tuple[str, ...] | None = No
     A model's folder will do too. If it has the classes of `class_order`, its head is put in that order.
     """
     source = str(source)
-    path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else Path(source).expanduser()
+    path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else as_path(source)
     if path.is_dir():
         from mpu_action.recognizer.bridges import as_checkpoint
 

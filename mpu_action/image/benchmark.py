@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from torch.utils.data import Dataset
 
 from mpu_action.datasets.source import DATA_SOURCES, SetToScore, Unreadable
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 from mpu_action.image.catalogue import OFFICIAL_SETS, find_set, held_out_split
 from mpu_action.image.image_set import ImageSet
 from mpu_action.image.shifts import SHIFTS, shifted
@@ -87,7 +87,7 @@ class ImageBenchmark:
         return images, np.sort(_mixed_rows(images)[: self.max_test])
 
     def _find(self, stem: str) -> ImageSet:
-        return find_set(Path(self.root).expanduser(), stem, self.download)
+        return find_set(as_path(self.root), stem, self.download)
 
     def _find_labelled(self, stem: str) -> ImageSet:
         images = self._find(stem)

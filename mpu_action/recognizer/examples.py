@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 from mpu_action.recognizer.model_folder import REPORT, is_model_folder
 from mpu_action.recognizer.notes import Notes, some
 from mpu_action.recognizer.videos import (
     SUFFIXES,
     Frames,
     Video,
-    as_path,
     as_video,
     videos_under,
     visible_entries,

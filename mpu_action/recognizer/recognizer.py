@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 from mpu_action.recognizer.backbone import choose_backbone
 from mpu_action.recognizer.cache import default_cache
 from mpu_action.recognizer.examples import Example, example_of, gather, with_named_groups
 from mpu_action.recognizer.heads import FIT_SCORERS
 from mpu_action.recognizer.model_folder import REPORT, Model, read_model, write_model
 from mpu_action.recognizer.notes import Notes
-from mpu_action.recognizer.videos import as_path, each_video
+from mpu_action.recognizer.videos import each_video
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
 

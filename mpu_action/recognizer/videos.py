@@ -11,6 +11,7 @@ import av
 import numpy as np
 
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 from mpu_action.video.container import check_file
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
@@ -43,10 +44,6 @@ class Frames:
 
 
 Video = Path | Frames
-
-
-def as_path(given: str | os.PathLike[str]) -> Path:
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name such as ~clip.mp4)
 
 
 def as_video(given: Any, fps: float) -> Video:

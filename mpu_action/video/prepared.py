@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpu_action.errors import InputError
-from mpu_action.files import set_aside, write_text
+from mpu_action.files import as_path, set_aside, write_text
 from mpu_action.video.lists import Clip, read_class_names, read_list
 from mpu_action.video.text import read_text
 
@@ -48,7 +48,7 @@ def list_file(folder: Path, role: str) -> Path:
 
 def load_prepared(folder: str | os.PathLike[str]) -> PreparedDataset:
     """Read and check a prepared folder's text files. No video is opened."""
-    folder = Path(folder).expanduser()
+    folder = as_path(folder)
     if not (folder / _MANIFEST).is_file():
         problem = f"not a prepared folder, as it has no {_MANIFEST}" if folder.exists() else "no such folder"
         raise InputError(f"{folder}: {problem}. {_how_to_prepare(folder)}")
@@ -110,7 +110,7 @@ def _read_roots(manifest: Path) -> dict[str, Path]:
             f'and may give that of "calibration", but it is {json.dumps(roots)}'
         )
     roots = {"calibration": roots["train"], **roots}
-    return {role: manifest.parent / Path(root).expanduser() for role, root in roots.items()}
+    return {role: manifest.parent / as_path(root) for role, root in roots.items()}
 
 
 def _how_to_prepare(folder: Path) -> str:
