@@ -38,6 +38,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "decay": SMALL | {"optim_wrapper.optimizer": ADAM | {"weight_decay": 5e-4}},
     "relu": SMALL | {"model.cls_head.evidence.function": "relu"},
 }
+VARIANTS |= {
+    f"{name}-long": VARIANTS[name] | {"train_cfg.max_epochs": 280} for name in ("clamp-10", "no-clamp")
+}
 
 
 def figures(scores: Scores, clamp: float | None) -> dict[str, Any]:
