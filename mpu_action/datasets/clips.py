@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from mmaction.registry import DATASETS
@@ -77,11 +77,11 @@ class PreparedVideos:
             for role in self.prepared.lists
         ]
 
-    def _samples(self, role: Role) -> ScoredSet:
+    def _samples(self, role: str) -> ScoredSet:
         listing = self.prepared.lists[role]
         return ScoredSet(
             name=role,
-            role=role,
+            role=cast(Role, role),
             ids=np.array([clip.path for clip in listing.clips]),
             groups=np.array([recording_of(clip.path) for clip in listing.clips]),
             labels=np.array([clip.label for clip in listing.clips]),
@@ -90,7 +90,7 @@ class PreparedVideos:
             root=str(listing.root.resolve()),
         )
 
-    def _dataset(self, role: Role, skip_unreadable: bool = False) -> dict[str, Any]:
+    def _dataset(self, role: str, skip_unreadable: bool = False) -> dict[str, Any]:
         listing = self.prepared.lists[role]
         missing = [clip for clip in listing.clips if not (listing.root / clip.path).is_file()]
         if missing and not skip_unreadable:

@@ -19,7 +19,7 @@ def rehearse_test(runner: QuietRunner, loader_config: dict[str, Any], settings: 
     head: Any = runner.bare_model.cls_head
     with config_errors(runner.cfg), torch.random.fork_rng(devices=[]), torch.no_grad():
         loader = runner.build_dataloader(loader_config)
-        samples = (loader.dataset[index] for index in range(len(loader.dataset)))  # type: ignore[arg-type]
+        samples = (loader.dataset[index] for index in range(len(loader.dataset)))
         if (sample := next((each for each in samples if not isinstance(each, Unreadable)), None)) is None:
             return
         try:

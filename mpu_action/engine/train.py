@@ -39,6 +39,8 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
+    _val_loop: Any
+    optim_wrapper: Any
 
     def build_all_for_training(self) -> None:
         """`train` would build these itself, where a wrong setting cannot be told from a crash."""

@@ -13,7 +13,14 @@ from mpu_action.report.text import conventions
 from mpu_action.scoring.scorers import SCORERS
 
 _POSTER_MEASURES = ("mpu", "de", "mi", "voe")
-_DATASET_TITLES = {"cifar10": "CIFAR-10", "cifar100": "CIFAR-100"}
+_DATASET_TITLES = {
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "svhn": "SVHN",
+    "gtsrb": "GTSRB",
+    "places365": "Places365",
+    "food101": "Food-101",
+}
 _OVER_SEEDS = "± is the sample standard deviation over seeds."
 
 

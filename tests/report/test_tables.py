@@ -54,7 +54,7 @@ def test_the_cifar_layouts(tmp_path):
     def svhn(result):
         return result.unknown["svhn"].figures["ood_ap"]
 
-    assert cifar10[0].header[:5] == ("Method", "→svhn", "→gtsrb", "Accuracy", "Mis. AP")
+    assert cifar10[0].header[:5] == ("Method", "→SVHN", "→GTSRB", "Accuracy", "Mis. AP")
     assert [row[0] for row in cifar10[0].rows] == ["EDL", *UCE_ROWS, "Δ (MPU vs VoE)"]
     assert cifar10[0].rows[0][1] == f"{svhn(edl['voe']):.2f}"
     assert cifar10[0].rows[-1][1] == f"{svhn(uce['mpu']) - svhn(uce['voe']):+.2f}"
