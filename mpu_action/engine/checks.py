@@ -2,7 +2,7 @@
 
 from mmaction.registry import OPTIMIZERS
 
-from mpu_action.engine.config import RunConfig
+from mpu_action.engine.config import LOADERS, RunConfig, pipeline_of
 from mpu_action.errors import InputError
 
 
@@ -12,8 +12,8 @@ def check_tsm_settings(config: RunConfig) -> None:
         return
     segments = backbone.get("num_segments", 8)
     counts = {"model.cls_head.num_segments": config.model.cls_head.get("num_segments", 8)}
-    for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
-        for step in (config.get(loader) or {}).get("dataset", {}).get("pipeline", ()):
+    for loader in LOADERS:
+        for step in pipeline_of(config, loader) or ():
             if step.get("type") in ("SampleFrames", "DenseSampleFrames"):
                 key = "num_clips" if step.get("clip_len") == 1 else "clip_len"
                 counts[f"{key} in {loader}"] = step.get(key, 1)

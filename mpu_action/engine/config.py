@@ -36,6 +36,14 @@ class RunConfig(Config):
         return json.loads(json.dumps(self.to_dict(), default=str))
 
 
+LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
+
+
+def pipeline_of(config: Config | Mapping[str, Any], loader: str) -> list[Any] | None:
+    """The steps of one of `LOADERS`, if the config has any."""
+    return ((config.get(loader) or {}).get("dataset") or {}).get("pipeline")
+
+
 def digest_of(json_values: Any) -> str:
     return hashlib.sha256(json.dumps(json_values, sort_keys=True).encode()).hexdigest()[:16]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from mpu_action.engine.checkpoints import Checkpoint
-from mpu_action.engine.config import RunConfig
+from mpu_action.engine.config import LOADERS, RunConfig, pipeline_of
 from mpu_action.errors import InputError
 
 
@@ -22,7 +22,7 @@ def take_frame_settings(config: RunConfig, weights: Callable[[], Checkpoint | No
             "use the config that its backbone was trained with"
         )
     config.model.backbone.image = image
-    for loader in ("train_dataloader", "val_dataloader", "test_dataloader"):
-        for step in (config.get(loader) or {}).get("dataset", {}).get("pipeline", ()):
+    for loader in LOADERS:
+        for step in pipeline_of(config, loader) or ():
             if step["type"] == "ReadMoments":
                 step["image"] = image

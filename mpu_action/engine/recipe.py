@@ -3,7 +3,7 @@
 from typing import Any
 
 from mpu_action.engine.checkpoints import Checkpoint
-from mpu_action.engine.config import RunConfig, digest_of
+from mpu_action.engine.config import RunConfig, digest_of, pipeline_of
 from mpu_action.errors import InputError
 
 Settings = dict[str, Any]  # a config as JSON values
@@ -29,12 +29,8 @@ def recipe_of(config: RunConfig, checkpoint: Checkpoint, stopped_at: int | None)
     trained = checkpoint.record.get("config") or now
     keys = ("model", "load_from", "optim_wrapper", "param_scheduler", "train_cfg")
     batch_size = (trained.get("train_dataloader") or {}).get("batch_size")
-    pipelines = [_pipeline(trained, "train_dataloader"), _pipeline(now, "test_dataloader")]
+    pipelines = [pipeline_of(trained, "train_dataloader"), pipeline_of(now, "test_dataloader")]
     return digest_of([stopped_at, batch_size, pipelines, *(trained.get(key) for key in keys)])
-
-
-def _pipeline(settings: Settings, loader: str) -> Any:
-    return ((settings.get(loader) or {}).get("dataset") or {}).get("pipeline")
 
 
 def _method(settings: Settings) -> dict[str, str | None]:

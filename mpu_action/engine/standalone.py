@@ -13,6 +13,7 @@ from mmengine.registry import DefaultScope, Registry
 
 from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.engine.checkpoints import Checkpoint
+from mpu_action.engine.config import pipeline_of
 from mpu_action.engine.weights import TRAINING_ONLY
 from mpu_action.errors import InputError
 from mpu_action.frames.moments import Clip
@@ -27,7 +28,7 @@ def predicting_parts(
     config: dict[str, Any], checkpoint: Checkpoint
 ) -> tuple[dict[str, Any], list[dict[str, Any]], dict[str, torch.Tensor]]:
     """The model's config, the test pipeline and the weights that a prediction uses."""
-    given = ((config.get("test_dataloader") or {}).get("dataset") or {}).get("pipeline") or []
+    given = pipeline_of(config, "test_dataloader") or []
     pipeline = with_our_decoding(given)
     if not pipeline or pipeline[0]["type"] != "OpenVideo":
         raise InputError(f"{checkpoint.source}: this model's test pipeline does not read video files")
