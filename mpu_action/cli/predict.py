@@ -8,6 +8,7 @@ from typing import Any
 
 from mpu_action.report.tables import printable
 from mpu_action.report.tables_formats import as_csv
+from mpu_action.runtime import RUNTIMES
 
 HELP = "Name the action in each video, or answer 'unknown'."
 
@@ -21,13 +22,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print one JSON object a line")
     style.add_argument("--csv", action="store_true", help="print CSV, with an empty label for unknown")
+    parser.add_argument(
+        "--runtime",
+        choices=RUNTIMES,
+        default="auto",
+        help="what runs the network (default: the fastest that the model and this machine have)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     from mpu_action import Recognizer
     from mpu_action.video.errors import VideoError
 
-    recognizer = Recognizer.load(args.model)
+    recognizer = Recognizer.load(args.model, runtime=args.runtime)
     allow_any_name()
     line: Callable[[_Row], str] = json.dumps
     if args.csv:

@@ -39,6 +39,8 @@ class ImageBackbone:
         self._network: Any = None
 
     def start(self) -> None:
+        import torch
+
         from mpu_action.frames.network import MovingPartsNetwork
         from mpu_action.recognizer.torch_weights import ready_to_predict
 
@@ -50,17 +52,24 @@ class ImageBackbone:
             network = MovingPartsNetwork(self.image)
             ready_to_predict(network.timm, self.weights)
             self._network = network.eval().to(next(network.parameters()).device)
+            self._threads = torch.get_num_threads()
 
-    def features(self, clip: Clip) -> Arrays:
+    def features(self, clip: Clip, numbers: np.ndarray | None = None) -> Arrays:
+        """A row for each moment: those at these frame numbers, or else 8 spread over the clip."""
+        inputs = network_inputs(clip, self.image, numbers)
+        return {**self._see(inputs["pictures"], inputs["speed"]), "motion": inputs["motion"]}
+
+    def _see(self, pictures: np.ndarray, speed: np.ndarray) -> Arrays:
         import torch
 
-        inputs, device = network_inputs(clip, self.image), self._network.mean.device
-        pictures, speed = (torch.from_numpy(inputs[key]).to(device) for key in ("pictures", "speed"))
+        from mpu_action.recognizer.torch_weights import on_one_core
+
+        device = self._network.mean.device
         size = _CPU_FRAMES_AT_ONCE if device.type == "cpu" else len(pictures)
-        with torch.inference_mode():
-            parts = list(map(self._network, pictures.split(size), speed.split(size)))
-        outputs = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
-        return {**outputs, "motion": inputs["motion"]}
+        with on_one_core(self._threads):
+            batches = (torch.from_numpy(each).to(device).split(size) for each in (pictures, speed))
+            parts = list(map(self._network, *batches))
+        return {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
 
 
 def dinov2(name: str, patch_share: float = 1.0) -> ImageBackbone:

@@ -12,8 +12,9 @@ from mpu_action.files import as_path
 from mpu_action.recognizer.backbone import choose_backbone
 from mpu_action.recognizer.cache import default_cache
 from mpu_action.recognizer.examples import Example, example_of, gather, with_named_groups
+from mpu_action.recognizer.exported import open_model
 from mpu_action.recognizer.heads import FIT_SCORERS
-from mpu_action.recognizer.model_folder import REPORT, Model, read_model, write_model
+from mpu_action.recognizer.model_folder import REPORT, Model, write_model
 from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.videos import each_video
 from mpu_action.recognizer.workers import Workers
@@ -93,8 +94,9 @@ class Recognizer:
         return cls(*fit_model(examples, others, network, scorer, float(keep), cache_root, notes))
 
     @classmethod
-    def load(cls, folder: PathLike) -> "Recognizer":
-        return cls(read_model(as_path(folder)))
+    def load(cls, folder: PathLike, *, runtime: str = "auto") -> "Recognizer":
+        """`runtime` is "openvino", "onnxruntime" or "torch". "auto" takes the first of those that works."""
+        return cls(open_model(as_path(folder), runtime))
 
     def save(self, folder: PathLike) -> None:
         """Write the model and, after `fit`, its report. An earlier model there moves to a sub-folder."""

@@ -1,6 +1,7 @@
-"""Weights between NumPy, in which models keep them, and torch."""
+"""A backbone in torch. Models keep their weights in NumPy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 
@@ -23,3 +24,15 @@ def ready_to_predict(module: torch.nn.Module, weights: Arrays) -> None:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"the backbone's weights do not fit its architecture: {cause}") from None
     module.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def on_one_core(usual_threads: int) -> Iterator[None]:
+    """For this thread. New threads take the last count that was set, so the usual one is put back."""
+    torch.get_num_threads()  # a thread's first call would undo the next line
+    torch.set_num_threads(1)
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_num_threads(usual_threads)

@@ -65,19 +65,12 @@ class Workers:
         self, backbone: Backbone, videos: Iterable[Video | VideoError]
     ) -> Iterator[tuple[Video | VideoError, Arrays | VideoError]]:
         """The backbone's features, and the clip's `duration_s`."""
-        import torch
 
-        def on_one_core(clip: Clip) -> Arrays:
-            torch.get_num_threads()  # a thread's first call would undo the next line
-            torch.set_num_threads(1)
+        def with_duration(clip: Clip) -> Arrays:
             return {**backbone.features(clip), "duration_s": np.array([clip.frame_count / clip.fps])}
 
         backbone.start()
-        threads = torch.get_num_threads()
-        try:
-            yield from self.map(on_one_core, videos)
-        finally:
-            torch.set_num_threads(threads)  # the count is per thread, but new threads take the last one set
+        yield from self.map(with_duration, videos)
 
     def _apply(self, function: Callable[[Clip], Result], video: Video | VideoError) -> Result | VideoError:
         if isinstance(video, VideoError):

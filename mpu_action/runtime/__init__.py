@@ -1,0 +1,3 @@
+"""Running ONNX files on OpenVINO or ONNX Runtime. Neither torch nor an mm* package is imported."""
+
+RUNTIMES = ("auto", "openvino", "onnxruntime", "torch")
