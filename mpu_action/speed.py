@@ -5,6 +5,7 @@ import platform
 
 import torch
 from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -22,3 +23,18 @@ def use_channels_last(model: nn.Module) -> None:
         if isinstance(module, nn.Conv2d | nn.Conv3d):
             layout = torch.channels_last if isinstance(module, nn.Conv2d) else torch.channels_last_3d
             module.weight.data = module.weight.data.to(memory_format=layout)
+
+
+def fold_batch_norm(convolution: nn.Module, owner: nn.Module, norm_name: str) -> None:
+    """Moves the batch norm that alone reads `convolution` into its weights. The model can no longer train."""
+    norm = getattr(owner, norm_name)
+    if (
+        isinstance(convolution, nn.Conv2d | nn.Conv3d)
+        and type(norm) in (nn.BatchNorm2d, nn.BatchNorm3d)  # sub-classes may hold an activation too
+        and norm.track_running_stats
+    ):
+        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        convolution.weight, convolution.bias = fuse_conv_bn_weights(
+            convolution.weight, convolution.bias, *statistics
+        )
+        setattr(owner, norm_name, nn.Identity())
