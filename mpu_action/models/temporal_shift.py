@@ -1,0 +1,42 @@
+"""TSM's shift in one copy. MMAction2's takes several, and loses the channels_last layout on the way."""
+
+from typing import Any
+
+import torch
+from mmaction.models.backbones.resnet_tsm import TemporalShift
+from torch import Tensor, nn
+
+
+def use_quick_shift(model: nn.Module) -> None:
+    """Values, gradients, module types and state-dict keys stay as they are."""
+    for module in model.modules():
+        if type(module) is TemporalShift:  # a sub-class may shift in its own way
+            module.shift = _quick_shift
+
+
+def _quick_shift(frames: Tensor, num_segments: int, shift_div: int = 3) -> Tensor:
+    if torch.jit.is_tracing() or torch.compiler.is_compiling():  # a graph would hold slow scatters
+        return TemporalShift.shift(frames, num_segments, shift_div)
+    fold = frames.shape[1] // shift_div
+    return _Shift.apply(frames, num_segments, slice(0, fold), slice(fold, 2 * fold))
+
+
+class _Shift(torch.autograd.Function):
+    """Two ranges of channels come from the next and from the previous frame of the same view."""
+
+    @staticmethod
+    def forward(ctx: Any, frames: Tensor, segments: int, from_next: slice, from_previous: slice) -> Tensor:
+        ctx.reverse = segments, from_previous, from_next
+        shifted = torch.empty_like(frames)
+        source, target = frames.unflatten(0, (-1, segments)), shifted.unflatten(0, (-1, segments))
+        unmoved = slice(max(from_next.stop, from_previous.stop), None)
+        target[:, :, unmoved] = source[:, :, unmoved]
+        target[:, :-1, from_next] = source[:, 1:, from_next]
+        target[:, -1, from_next] = 0
+        target[:, 1:, from_previous] = source[:, :-1, from_previous]
+        target[:, 0, from_previous] = 0
+        return shifted
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        return _Shift.apply(gradients[0], *ctx.reverse), None, None, None
