@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mpu_action.recognizer.recognizer import Prediction, Recognizer
+    from mpu_action.recognizer.recognizer import Prediction, Recognizer, Segment
 
 __version__ = "0.1.0"
-__all__ = ["Prediction", "Recognizer"]
+__all__ = ["Prediction", "Recognizer", "Segment"]
 
 
 def __getattr__(name: str) -> Any:

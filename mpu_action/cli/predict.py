@@ -1,27 +1,41 @@
 import argparse
 import json
+import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mpu_action.report.tables import printable
 from mpu_action.report.tables_formats import as_csv
 from mpu_action.runtime import RUNTIMES
 
+if TYPE_CHECKING:
+    from mpu_action import Recognizer
+
 HELP = "Name the action in each video, or answer 'unknown'."
 
 _COLUMNS = ("path", "label", "closest", "uncertainty", "threshold", "error")
+# A video that is longer than both of these probably holds several actions.
+_LONG_IN_CLIPS = 4
+_LONG_S = 10.0
 _Row = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a folder from `fit`, or from `test --save-model`")
     parser.add_argument("videos", nargs="+", type=Path, help="video files, or folders to search")
+    parser.add_argument(
+        "--timeline", action="store_true", help="for long videos: say when each action starts and ends"
+    )
     style = parser.add_mutually_exclusive_group()
     style.add_argument("--json", action="store_true", help="print one JSON object a line")
     style.add_argument("--csv", action="store_true", help="print CSV, with an empty label for unknown")
+    style.add_argument("--vtt", action="store_true", help="print one video's timeline as WebVTT subtitles")
+    parser.add_argument(
+        "--page", type=Path, metavar="FILE.html", help="also write a page whose timeline seeks the video"
+    )
     parser.add_argument(
         "--runtime",
         choices=RUNTIMES,
@@ -32,10 +46,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from mpu_action import Recognizer
-    from mpu_action.video.errors import VideoError
 
     recognizer = Recognizer.load(args.model, runtime=args.runtime)
     allow_any_name()
+    if args.timeline or args.vtt or args.page:
+        from mpu_action.cli.timeline import print_timelines
+
+        failed, count = print_timelines(recognizer, args)
+    else:
+        failed, count = _print_answers(recognizer, args)
+    if failed:
+        print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
+    return 1 if failed else 0
+
+
+def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[int, int]:
+    from mpu_action.video.errors import VideoError
+
     line: Callable[[_Row], str] = json.dumps
     if args.csv:
         print(",".join(_COLUMNS))
@@ -44,16 +71,22 @@ def run(args: argparse.Namespace) -> int:
         header, line = _table(recognizer.class_names)
         print(header)
     count = failed = 0
-    for result in recognizer.predict_each(args.videos):
+    long_s = max(_LONG_IN_CLIPS * recognizer._clip_s, _LONG_S)
+    for result, duration_s in recognizer._with_durations(args.videos):
         count += 1
         if isinstance(result, VideoError):
             failed += 1
             print(line({"path": str(result.path), "error": result.cause}), flush=True)
-        else:
-            print(line(asdict(result)), flush=True)
-    if failed:
-        print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
-    return 1 if failed else 0
+            continue
+        print(line(asdict(result)), flush=True)
+        if duration_s > long_s:
+            long_s = math.inf  # once is enough
+            hint = (
+                f"Hint: {result.path} lasts {duration_s:.0f} s, and the model is for clips of about "
+                f"{recognizer._clip_s:.1f} s. Add --timeline to label each part of it."
+            )
+            print(printable(hint), file=sys.stderr)
+    return failed, count
 
 
 def allow_any_name() -> None:

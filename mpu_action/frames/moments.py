@@ -20,6 +20,22 @@ class Clip(Protocol):
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray: ...
 
 
+@dataclass
+class PickedFrames:
+    """A `Clip` whose frames are moments of a longer video, already scaled and with their flow's frames."""
+
+    pictures: np.ndarray  # (N, H, W, 3) uint8 RGB
+    times_s: np.ndarray  # (N,)
+    triples: np.ndarray  # (T, 3): the places of the picture before each moment, its own and the one after
+
+    def __post_init__(self) -> None:
+        self.frame_count = len(self.triples)
+        self.fps = 1.0  # its clock counts seconds, where other clips count frames
+
+    def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
+        return self.pictures[self.triples[indices, 1]]
+
+
 @dataclass(frozen=True)
 class Moments:
     pictures: np.ndarray  # (T, H, W, 3) uint8 RGB
@@ -45,19 +61,27 @@ def size_with_area(height: int, width: int, pixels: int, multiple: int) -> tuple
     return rows * multiple, columns * multiple
 
 
+def safe_short_side(height: int, width: int, short_side: int) -> int:
+    """Less than asked for a thin strip, which would fill the memory if it were scaled up that far."""
+    elongation = int(2 * max(height, width) / min(height, width) + 0.5) / 2
+    return max(2, int(short_side * min(1, 4 / elongation)))
+
+
 def read_moments(clip: Clip, short_side: int, numbers: np.ndarray | None = None) -> Moments:
     """The moments at these frame numbers, by default spread over the clip. Flow is in pixels per step."""
     import cv2
 
     if numbers is None:
         numbers = spread_evenly(clip.frame_count)
-    step = max(1, round(FLOW_STEP_S * clip.fps))
-    triples = np.clip(numbers[:, None] + [-step, 0, step], 0, clip.frame_count - 1)
-    wanted, places = np.unique(triples, return_inverse=True)
-    places = places.reshape(triples.shape)
-    # A thin strip, scaled up to the short side, would fill the memory.
-    elongation = max(clip.read([int(wanted[0])], short_side=2).shape[1:3]) / 2
-    pictures = clip.read(wanted.tolist(), short_side=max(2, int(short_side * min(1, 4 / elongation))))
+    if isinstance(clip, PickedFrames):
+        pictures, places, ticks = clip.pictures, clip.triples[numbers], clip.times_s
+    else:
+        step = max(1, round(FLOW_STEP_S * clip.fps))
+        triples = np.clip(numbers[:, None] + [-step, 0, step], 0, clip.frame_count - 1)
+        ticks, places = np.unique(triples, return_inverse=True)
+        places = places.reshape(triples.shape)
+        rows, columns = clip.read([int(ticks[0])], short_side=2).shape[1:3]
+        pictures = clip.read(ticks.tolist(), short_side=safe_short_side(rows, columns, short_side))
 
     height, width = size_with_area(pictures.shape[1], pictures.shape[2], _FLOW_PIXELS, 8)
     greys = [
@@ -71,7 +95,7 @@ def read_moments(clip: Clip, short_side: int, numbers: np.ndarray | None = None)
         first, second = places[moment, side : side + 2]
         if first != second:
             dense = search.calc(greys[first], greys[second], None)  # type: ignore[call-overload]
-            steps = (wanted[second] - wanted[first]) / clip.fps / FLOW_STEP_S
+            steps = (ticks[second] - ticks[first]) / clip.fps / FLOW_STEP_S
             flow[moment, side] = cv2.resize(dense, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) / steps
     drift = np.median(flow[:, :, ::2, ::2], axis=(2, 3))
     return Moments(pictures[places[:, 1]], flow - drift[:, :, None, None], drift)

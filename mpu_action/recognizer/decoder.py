@@ -1,4 +1,4 @@
-"""`VideoReader` in a process of its own, so that a decoder that hangs or crashes costs one file."""
+"""Decoding in a process of its own, so that a decoder that hangs or crashes costs one file."""
 
 import contextlib
 import json
@@ -7,24 +7,31 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mpu_action.video.errors import VideoError
 
+if TYPE_CHECKING:
+    from mpu_action.video.stream import Shown
+
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
+_FRAMES_AN_ANSWER = 8
 # Not `multiprocessing`, which would run the user's script again unless it guards its main code.
 _PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {__name__} import serve; serve()"
 
 
 class IsolatedReader:
-    """A `Clip` for one file after another. One thread uses it, but any may close it."""
+    """A `Clip` or a `Stream` for one file after another. One thread uses it, but any may close it."""
 
     frame_count: int
     fps: float
+    shape: tuple[int, int]
+    stated_s: float | None
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -39,6 +46,16 @@ class IsolatedReader:
 
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
         return self._ask("read", indices, short_side)
+
+    def stream(self, path: Path) -> "IsolatedReader":
+        self._path, self._patience_s = path, PATIENCE_S
+        self.shape, self.stated_s = self._ask("stream", path.absolute())
+        return self
+
+    def frames(self, short_side: int) -> Iterator["Shown"]:
+        self._ask("start", short_side)
+        while some := self._ask("advance"):
+            yield from some
 
     def close(self) -> None:
         self._closed = True
@@ -85,26 +102,66 @@ class IsolatedReader:
         return answer
 
 
+class _Files:
+    """The decoder process's side: a method for each request."""
+
+    _file: Any = None
+    _batches: Iterator[list["Shown"]]
+
+    def open(self, path: Path) -> tuple[int, float]:
+        from mpu_action.video.reader import VideoReader
+
+        self._replace(VideoReader, path)
+        return self._file.frame_count, self._file.fps
+
+    def read(self, indices: list[int], short_side: int | None) -> np.ndarray:
+        return self._file.read(indices, short_side)
+
+    def stream(self, path: Path) -> tuple[tuple[int, int], float | None]:
+        from mpu_action.video.stream import FileStream
+
+        self._replace(FileStream, path)
+        return self._file.shape, self._file.stated_s
+
+    def start(self, short_side: int) -> None:
+        self._batches = _in_batches(self._file.frames(short_side))
+
+    def advance(self) -> list["Shown"]:
+        return next(self._batches, [])
+
+    def _replace(self, kind: type, path: Path) -> None:
+        if self._file is not None:
+            self._file.close()
+        self._file = kind(path)
+
+
+def _in_batches(frames: Iterator["Shown"]) -> Iterator[list["Shown"]]:
+    """The frames before an error come first, and the error with the next request."""
+    batch = []
+    try:
+        for frame in frames:
+            batch.append(frame)
+            if len(batch) == _FRAMES_AN_ANSWER:
+                yield batch
+                batch = []
+    except VideoError:
+        if batch:
+            yield batch
+        raise
+    yield batch
+
+
 def serve() -> None:
     """Answer each request on stdin with (cause of failure, answer), until stdin ends."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must stay out of the answers
-    from mpu_action.video.reader import VideoReader
-
-    reader = None
+    files = _Files()
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             action, *arguments = pickle.load(sys.stdin.buffer)
             reply: tuple[str | None, Any]
             try:
-                if action == "open":
-                    if reader is not None:
-                        reader.close()
-                    reader = VideoReader(*arguments)
-                    reply = None, (reader.frame_count, reader.fps)
-                else:
-                    assert reader is not None
-                    reply = None, reader.read(*arguments)
+                reply = None, getattr(files, action)(*arguments)
             except VideoError as error:
                 reply = error.cause, None
             except Exception as error:

@@ -1,5 +1,6 @@
 """The Python interface."""
 
+import math
 import os
 import weakref
 from collections.abc import Iterator, Sequence
@@ -14,9 +15,10 @@ from mpu_action.recognizer.cache import default_cache
 from mpu_action.recognizer.examples import Example, example_of, gather, with_named_groups
 from mpu_action.recognizer.exported import open_model
 from mpu_action.recognizer.heads import FIT_SCORERS
-from mpu_action.recognizer.model_folder import REPORT, Model, write_model
+from mpu_action.recognizer.model_folder import MANIFEST, REPORT, Model, write_model
 from mpu_action.recognizer.notes import Notes
-from mpu_action.recognizer.videos import each_video
+from mpu_action.recognizer.segments import Segment
+from mpu_action.recognizer.videos import as_video, each_video
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 _DEFAULT_FPS = 25.0
+_DEFAULT_CLIP_S = 3.0  # about what most action data sets and video networks take
 
 
 @dataclass(frozen=True)
@@ -129,16 +132,46 @@ class Recognizer:
 
     def predict_each(self, videos: Any, *, fps: float = _DEFAULT_FPS) -> Iterator[Prediction | VideoError]:
         """As `predict`, but it yields each answer when it is ready, and for an unreadable file the error."""
+        return (result for result, _ in self._with_durations(videos, fps))
+
+    def timeline(self, video: Any, *, fps: float = _DEFAULT_FPS, quiet: bool = False) -> Iterator[Segment]:
+        """The segments of one video of any length, as they are found. Together they cover all of it.
+
+        A damaged file yields the segments up to the damage and then raises `VideoError`. With `quiet`,
+        no progress or warning goes to stderr.
+        """
+        from mpu_action.recognizer.timeline import timeline
+
+        source = as_video(video, fps)
+        if self._model.training.get("clip_s") is None:
+            Notes(quiet)(
+                f"The model does not say how long its clips were, so windows last {self._clip_s:g} s."
+            )
+        yield from timeline(self._model, self._workers, source, self._clip_s, quiet)
+
+    @property
+    def _clip_s(self) -> float:
+        stored = self._model.training.get("clip_s")
+        if stored is not None and not (isinstance(stored, int | float) and 0 < stored < math.inf):
+            raise InputError(f"the model's {MANIFEST} is damaged: clip_s is {stored!r}, not a length of time")
+        return stored or _DEFAULT_CLIP_S
+
+    def _with_durations(
+        self, videos: Any, fps: float = _DEFAULT_FPS
+    ) -> Iterator[tuple[Prediction | VideoError, float]]:
         model = self._model
         for video, features in self._workers.features(model.backbone, each_video(videos, fps)):
             if isinstance(features, VideoError):
-                yield features
+                yield features, 0.0
                 continue
             number, uncertainty = model.head.judge(features)
             closest = model.class_names[number]
             label = closest if uncertainty <= model.threshold else None
             path = str(video) if isinstance(video, Path) else None
-            yield Prediction(path, label, closest, uncertainty, model.threshold)
+            yield (
+                Prediction(path, label, closest, uncertainty, model.threshold),
+                features["duration_s"].item(),
+            )
 
 
 def _unknown_examples(videos: Any, fps: float) -> list[Example]:

@@ -16,6 +16,7 @@ from mpu_action.recognizer.videos import Frames, Video
 from mpu_action.video.errors import VideoError
 
 _MOST_WORKERS = 16
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -47,18 +48,20 @@ class Workers:
         self, function: Callable[[Clip], Result], videos: Iterable[Video | VideoError]
     ) -> Iterator[tuple[Video | VideoError, Result | VideoError]]:
         """Each video with its result, in order, working only a few ahead."""
-        pending: deque[tuple[Video | VideoError, Future[Result | VideoError]]] = deque()
+        return self.each(lambda video: (video, self._apply(function, video)), videos)
+
+    def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `map`, for work that opens no file."""
+        pending: deque[Future[Result]] = deque()
         try:
-            for video in videos:
-                pending.append((video, self._threads.submit(self._apply, function, video)))
-                while pending and (len(pending) > 2 * len(self._readers) or pending[0][1].done()):
-                    first, future = pending.popleft()
-                    yield first, future.result()
+            for item in items:
+                pending.append(self._threads.submit(function, item))
+                while pending and (len(pending) > 2 * len(self._readers) or pending[0].done()):
+                    yield pending.popleft().result()
             while pending:
-                first, future = pending.popleft()
-                yield first, future.result()
+                yield pending.popleft().result()
         finally:
-            for _, future in pending:
+            for future in pending:
                 future.cancel()
 
     def features(

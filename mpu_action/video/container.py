@@ -1,6 +1,8 @@
 """Opening a local video file with PyAV, and refusing what is not one."""
 
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import av
@@ -12,6 +14,7 @@ from mpu_action.video.errors import VideoError
 from mpu_action.video.truncation import declared_length
 
 _MAX_WIDTH, _MAX_HEIGHT = 8192, 4320
+_DEFAULT_FPS = 25.0  # FFmpeg's choice for streams that state none
 _THREADED_FROM_PIXELS = 1280 * 720  # below this, starting threads costs more than they save
 
 # FFmpeg would also play text files, and playlists that point at other files or hosts.
@@ -24,8 +27,8 @@ _OPEN_OPTIONS = {
 }
 
 
-def check_file(path: Path) -> None:
-    """Raise VideoError unless `path` is a readable file with all the bytes that it declares."""
+def check_file(path: Path, whole: bool = True) -> None:
+    """Raise VideoError unless `path` is a readable file and, if `whole`, has all the bytes it declares."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
@@ -39,7 +42,7 @@ def check_file(path: Path) -> None:
         raise VideoError(path, f"cannot be read ({error.strerror})") from None
     if status.st_size == 0:
         raise VideoError(path, "the file is empty")
-    if status.st_size < declared:
+    if whole and status.st_size < declared:
         raise VideoError(
             path, f"the file is cut off: it has {status.st_size:,} bytes of {declared:,} or more"
         )
@@ -57,6 +60,18 @@ def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
     except BaseException:
         container.close()
         raise
+
+
+def stated_fps(stream: VideoStream) -> float:
+    return float(stream.average_rate or stream.guessed_rate or _DEFAULT_FPS)
+
+
+@contextmanager
+def naming_the_file(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise VideoError(path, f"the file is damaged or cut off ({error.strerror})") from None
 
 
 def _video_stream(path: Path, container: InputContainer) -> VideoStream:

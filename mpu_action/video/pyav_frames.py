@@ -8,15 +8,17 @@ from pathlib import Path
 import av
 import numpy as np
 from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
 
-from mpu_action.video.container import open_video
+from mpu_action.video.container import open_video, stated_fps
 from mpu_action.video.errors import VideoError
 from mpu_action.video.packets import PLACEHOLDER_BYTES, PacketMark, index_packets
 
 # A clip that must be decoded to be counted keeps its frames up to this size: 19 s of UCF-101.
 _KEPT_BYTES = 64 * 2**20
 _NO_TIME = np.iinfo(np.int64).min
-_DEFAULT_FPS = 25.0  # FFmpeg's choice for streams that state none
+CUT_MID_FRAME = "the file is cut off inside its last frame"
+NO_FRAME = "no frame decodes: the file is damaged or cut off"
 
 
 class PyAVFrames:
@@ -76,7 +78,7 @@ class PyAVFrames:
         self.codec = self._stream.codec_context.codec.canonical_name
         self.packets = index_packets(self._container, self._stream)
         if self.packets.ends_mid_packet:
-            raise VideoError(self.path, "the file is cut off inside its last frame")
+            raise VideoError(self.path, CUT_MID_FRAME)
         self._restart(None)
         self.first = self._current
 
@@ -118,7 +120,7 @@ class PyAVFrames:
         return np.array(timestamps, dtype=np.int64)
 
     def _measure_time(self) -> None:
-        self.fps = float(self._stream.average_rate or self._stream.guessed_rate or _DEFAULT_FPS)
+        self.fps = stated_fps(self._stream)
         self.times_s = np.arange(len(self)) / self.fps
         timestamps = np.sort(self._timestamps)
         if len(self) > 1 and self._stream.time_base and _rising(timestamps):
@@ -132,16 +134,16 @@ class PyAVFrames:
         """Make a key frame, or else the first frame, the current one."""
         if key:
             number, mark = key
-            self._upcoming = self._decode(self._packets_from(mark))
+            self._upcoming = decode_packets(self._stream, self._packets_from(mark))
             frame = next((f for f in self._upcoming if f.pts is None or f.pts >= mark.pts), None)
             if frame is not None and frame.pts == mark.pts and frame.key_frame:
                 self._number, self._current = number, frame
                 return
             self._keys = []  # this file's key frames are not what they claim
-        self._upcoming = self._decode(self._packets_from(self.packets.first))
+        self._upcoming = decode_packets(self._stream, self._packets_from(self.packets.first))
         frame = next(self._upcoming, None)
         if frame is None:
-            raise VideoError(self.path, "no frame decodes: the file is damaged or cut off")
+            raise VideoError(self.path, NO_FRAME)
         self._number, self._current = 0, frame
 
     def _packets_from(self, mark: PacketMark | None) -> Iterator[av.Packet]:
@@ -168,20 +170,21 @@ class PyAVFrames:
                 break
         return None
 
-    def _decode(self, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
-        started = False
-        for packet in packets:
-            if not packet.size and packet.pos is not None:
-                continue  # a dropped frame; to the decoder an empty packet means the end
-            try:
-                frames = self._stream.decode(packet)
-            except av.InvalidDataError:
-                # A stream may begin between key frames, and placeholders hold no picture.
-                if started and not 0 < packet.size <= PLACEHOLDER_BYTES:
-                    raise
-                continue
-            started = started or bool(frames)
-            yield from frames
+
+def decode_packets(stream: VideoStream, packets: Iterator[av.Packet]) -> Iterator[VideoFrame]:
+    started = False
+    for packet in packets:
+        if not packet.size and packet.pos is not None:
+            continue  # a dropped frame; to the decoder an empty packet means the end
+        try:
+            frames = stream.decode(packet)
+        except av.InvalidDataError:
+            # A stream may begin between key frames, and placeholders hold no picture.
+            if started and not 0 < packet.size <= PLACEHOLDER_BYTES:
+                raise
+            continue
+        started = started or bool(frames)
+        yield from frames
 
 
 def _rising(timestamps: np.ndarray) -> bool:

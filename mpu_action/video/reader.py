@@ -3,15 +3,13 @@
 import operator
 import os
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
-import av
 import numpy as np
 
 from mpu_action.errors import InputError
-from mpu_action.video.container import check_file
+from mpu_action.video.container import check_file, naming_the_file
 from mpu_action.video.decord_frames import DecordFrames, DecordUnsuitable
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
@@ -46,7 +44,7 @@ class VideoReader:
         self._decord: DecordFrames | None = None
         self._closed = False
         check_file(self.path)
-        with self._naming_the_file():
+        with naming_the_file(self.path):
             self._frames = PyAVFrames(self.path)
             self._converter = PictureConverter(self._frames.first)
             if decoder == "decord":
@@ -92,17 +90,10 @@ class VideoReader:
 
         shape = self._converter.shape(short_side)
         pictures = np.empty((len(numbers), *shape, 3), dtype=np.uint8)
-        with self._naming_the_file():
+        with naming_the_file(self.path):
             for number in sorted(places):
                 if self._decord:
                     pictures[places[number]] = self._decord.picture(number, shape)
                 else:
                     pictures[places[number]] = self._converter.convert(self._frames.frame(number), short_side)
         return pictures
-
-    @contextmanager
-    def _naming_the_file(self) -> Iterator[None]:
-        try:
-            yield
-        except av.FFmpegError as error:
-            raise VideoError(self.path, f"the file is damaged or cut off ({error.strerror})") from None

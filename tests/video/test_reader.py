@@ -94,14 +94,14 @@ def assert_shows(reader, expected, numbers):
 def decoded(monkeypatch):
     """The timestamps of all the frames that readers decode."""
     timestamps = []
-    decode = pyav_frames.PyAVFrames._decode
+    decode = pyav_frames.decode_packets
 
-    def watched(self, packets):
-        for frame in decode(self, packets):
+    def watched(stream, packets):
+        for frame in decode(stream, packets):
             timestamps.append(frame.pts)
             yield frame
 
-    monkeypatch.setattr(pyav_frames.PyAVFrames, "_decode", watched)
+    monkeypatch.setattr(pyav_frames, "decode_packets", watched)
     return timestamps
 
 

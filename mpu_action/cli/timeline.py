@@ -1,0 +1,64 @@
+"""`predict --timeline`."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from tqdm import tqdm
+
+from mpu_action.errors import InputError
+from mpu_action.recognizer.recognizer import Recognizer
+from mpu_action.recognizer.videos import each_video
+from mpu_action.report.segment_lines import Row, segment_lines
+from mpu_action.report.tables import printable
+from mpu_action.report.timeline_page import VideoTimeline, check_page, write_timeline_page
+from mpu_action.video.errors import VideoError
+
+
+def print_timelines(recognizer: Recognizer, args: argparse.Namespace) -> tuple[int, int]:
+    """Returns how many videos could not be read to their end, and how many there were."""
+    videos = list(each_video(args.videos, fps=1))
+    if args.vtt and len(videos) > 1:
+        raise InputError(f"subtitles are for one video, and there are {len(videos)}; run --vtt on each")
+    if args.page:
+        check_page(args.page)
+    if args.vtt and hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as the format demands
+    style = next((name for name in ("json", "csv", "vtt") if getattr(args, name)), "table")
+    header, line = segment_lines(style, recognizer.class_names)
+    if header:
+        print(header, flush=True)
+    timelines: list[VideoTimeline] = []
+    try:
+        for video in videos:
+            assert isinstance(video, Path | VideoError)
+            timelines.append(timeline := VideoTimeline(video if isinstance(video, Path) else video.path))
+            for row in _rows(recognizer, video):
+                if "error" in row:
+                    timeline.problem = row["error"]
+                elif args.page:
+                    timeline.segments.append(row)
+                with tqdm.external_write_mode():
+                    print(line({"path": str(timeline.path), **row}), flush=True)
+            if timeline.problem and args.vtt:  # nobody reads the subtitles' note
+                print(printable(f"{timeline.path}: {timeline.problem}"), file=sys.stderr)
+    except KeyboardInterrupt:
+        if timelines:
+            timelines[-1].problem = "the command was interrupted"
+        raise
+    finally:
+        if any(each.segments for each in timelines):
+            write_timeline_page(args.page, timelines, str(args.model))
+            print(printable(f"Wrote {args.page}"), file=sys.stderr)
+    return sum(each.problem is not None for each in timelines), len(videos)
+
+
+def _rows(recognizer: Recognizer, video: Path | VideoError) -> Iterator[Row]:
+    try:
+        if isinstance(video, VideoError):
+            raise video
+        yield from map(asdict, recognizer.timeline(video))
+    except VideoError as error:
+        yield {"error": error.cause}

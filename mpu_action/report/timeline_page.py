@@ -1,0 +1,95 @@
+"""The page that shows each video above its coloured timeline. It links to the videos, and copies none."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from mpu_action import __version__
+from mpu_action.errors import InputError
+from mpu_action.files import set_aside, write_text
+from mpu_action.report.segment_lines import Row, clock
+from mpu_action.report.tables import printable
+
+# The first are told apart with any colour vision. Each label also has a lane of its own.
+_COLOURS = ("#1f6fb2", "#e69f00", "#009e73", "#d55e00", "#8e44ad", "#56b4e9", "#cc79a7", "#222222", "#c9c22b")
+_GOLDEN_ANGLE = 137.5
+
+
+@dataclass
+class VideoTimeline:
+    path: Path
+    segments: list[Row] = field(default_factory=list)
+    problem: str | None = None  # why the segments end early
+
+
+def check_page(page: Path) -> None:
+    """So that long work does not end at a page that cannot be written, nor a video is taken for the page."""
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise InputError(f"{page}: --page takes the name of a file that ends in .html")
+    folder = next(each for each in page.absolute().parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{page}: cannot write there, as {folder} is a file or is read-only")
+
+
+def write_timeline_page(page: Path, timelines: Sequence[VideoTimeline], model: str) -> None:
+    """A page that is already there moves to a sub-folder."""
+    from mpu_action.report.page import _templates  # it loads matplotlib
+
+    labels = sorted({row["label"] for each in timelines for row in each.segments} - {None})
+    colours = {
+        label: _COLOURS[number]
+        if number < len(_COLOURS)
+        else f"hsl({number * _GOLDEN_ANGLE % 360:g} 55% 50%)"
+        for number, label in enumerate(labels)
+    }
+    text = (
+        _templates()
+        .get_template("timeline.html")
+        .render(
+            version=__version__,
+            model=model,
+            videos=[_described(each, page) for each in timelines],
+            colours=colours,
+            clock=_short_clock,
+        )
+    )
+    set_aside(page.parent, [page.name])
+    write_text(page, text)
+
+
+def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
+    by_label = defaultdict(list)
+    for row in timeline.segments:
+        by_label[row["label"]].append(row)
+    lanes = [
+        {"label": label, "segments": rows, "total_s": sum(row["end_s"] - row["start_s"] for row in rows)}
+        for label, rows in by_label.items()
+    ]
+    return {
+        "name": printable(str(timeline.path)),
+        "addresses": _addresses(timeline.path, page) if timeline.segments else [],
+        "problem": timeline.problem,
+        "segments": timeline.segments,
+        "lanes": sorted(lanes, key=lambda lane: (lane["label"] is None, -lane["total_s"])),
+        "duration_s": timeline.segments[-1]["end_s"] if timeline.segments else 0,
+    }
+
+
+def _addresses(video: Path, page: Path) -> list[str]:
+    """The first holds when both files are moved together, and the second when the page is moved alone."""
+    video = video.parent.resolve() / video.name
+    try:
+        relative = Path(os.path.relpath(video, page.parent.resolve()))
+    except ValueError:  # on another drive
+        return [video.as_uri()]
+    return [quote(os.fsencode(relative.as_posix())), video.as_uri()]
+
+
+def _short_clock(seconds: float) -> str:
+    """As 2:03.4 or 1:02:03.4."""
+    text = clock(round(seconds, 1))[:-2].removeprefix("00:")
+    return text.removeprefix("0")

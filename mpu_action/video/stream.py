@@ -1,0 +1,154 @@
+"""A video's frames from first to last. Each is decoded once, and nothing is kept or counted beforehand."""
+
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import av
+import numpy as np
+from av.video.frame import VideoFrame
+
+from mpu_action.video.container import check_file, naming_the_file, open_video, stated_fps
+from mpu_action.video.errors import VideoError
+from mpu_action.video.pictures import PictureConverter
+from mpu_action.video.pyav_frames import CUT_MID_FRAME, NO_FRAME, decode_packets
+
+_MOST_REORDERED = 16  # H.264's limit
+_CLOCK_RESET_S = 1.0  # a longer step back is a new recording, joined to the last
+_TICK_S = 1e-3
+
+
+class Shown(NamedTuple):
+    """A picture, and when it is on the screen. It ends where the next starts."""
+
+    start_s: float
+    end_s: float
+    picture: np.ndarray  # (H, W, 3) uint8 RGB
+
+
+class Stream(Protocol):
+    """What is needed of `FileStream`."""
+
+    shape: tuple[int, int]
+    stated_s: float | None
+
+    def frames(self, short_side: int) -> Iterator[Shown]: ...
+
+
+class FileStream:
+    """Reads a local file once. Close it afterwards.
+
+    Attributes:
+        shape: the upright height and width.
+        stated_s: the length that the header claims, if any. It is good for a progress bar only.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        check_file(path, whole=False)  # what a cut-off file still holds is worth reading
+        try:
+            self._container, self._stream = open_video(path)
+        except VideoError:
+            check_file(path)
+            raise
+        self._damage: VideoError | None = None
+        self._decoded = self._decode()
+        try:
+            if (first := next(self._decoded, None)) is None:
+                raise self._damage or VideoError(path, NO_FRAME)
+        except BaseException:
+            self.close()
+            raise
+        self._decoded = itertools.chain([first], self._decoded)
+        self._converter = PictureConverter(first)
+        self.shape = self._converter.shape(None)
+        self.stated_s = (self._container.duration or 0) / av.time_base or None
+
+    def close(self) -> None:
+        self._container.close()
+
+    def frames(self, short_side: int) -> Iterator[Shown]:
+        """Upright and scaled, on a player's clock. A damaged file raises after its last sound frame."""
+        unit, usual_s = float(self._stream.time_base or 0), 1 / stated_fps(self._stream)
+        stamped: Iterable[_Stamped] = (
+            _Stamped(
+                frame.pts * unit if unit and frame.pts is not None else None,
+                (frame.duration or 0) * unit or usual_s,
+                self._converter.convert(frame, short_side),
+            )
+            for frame in self._decoded
+        )
+        if self._container.format.name == "avi":
+            stamped = _with_sorted_times(stamped)
+        yield from _on_one_clock(stamped, self._sound_start_s())
+        if self._damage:
+            raise self._damage
+
+    def _decode(self) -> Iterator[VideoFrame]:
+        """It ends quietly at damage, so that the frames on their way are not lost."""
+        try:
+            try:
+                with naming_the_file(self._path):
+                    yield from decode_packets(self._stream, self._whole_packets())
+            finally:
+                check_file(self._path)  # a cut is the plainer cause
+        except VideoError as error:
+            self._damage = error
+
+    def _whole_packets(self) -> Iterator[av.Packet]:
+        ends_mid_packet = False
+        for packet in self._container.demux(self._stream):
+            ends_mid_packet = packet.is_corrupt if packet.size else ends_mid_packet
+            yield packet
+        if ends_mid_packet:
+            raise VideoError(self._path, CUT_MID_FRAME)
+
+    def _sound_start_s(self) -> float:
+        starts = [
+            max(0.0, float(each.start_time * each.time_base))
+            for each in self._container.streams.audio
+            if each.start_time is not None and each.time_base
+        ]
+        return min(starts, default=np.inf)
+
+
+class _Stamped(NamedTuple):
+    time_s: float | None  # as the file has it
+    length_s: float
+    picture: np.ndarray
+
+
+def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
+    """AVI stamps frames in the order of decoding, which B-frames are not shown in."""
+    times: list[float] = []
+    waiting: deque[_Stamped] = deque()
+    for frame in itertools.chain(frames, [None]):
+        if frame is not None:
+            waiting.append(frame)
+            if frame.time_s is not None:
+                heapq.heappush(times, frame.time_s)
+        while len(waiting) > (_MOST_REORDERED if frame else 0):
+            first = waiting.popleft()
+            yield first if first.time_s is None else first._replace(time_s=heapq.heappop(times))
+
+
+def _on_one_clock(frames: Iterable[_Stamped], sound_start_s: float) -> Iterator[Shown]:
+    """Rising times from 0, which is where the pictures or the sound begin."""
+    upcoming = iter(frames)
+    last = next(upcoming)
+    origin_s = min(last.time_s or 0.0, sound_start_s)
+    start_s, now_s = 0.0, (last.time_s or 0.0) - origin_s
+    for frame in upcoming:
+        if frame.time_s is None:
+            now_s += last.length_s
+        elif frame.time_s - origin_s < now_s - _CLOCK_RESET_S:
+            now_s += last.length_s
+            origin_s = frame.time_s - now_s
+        else:
+            now_s = max(frame.time_s - origin_s, now_s + _TICK_S)
+        yield Shown(start_s, now_s, last.picture)
+        start_s, last = now_s, frame
+    yield Shown(start_s, now_s + last.length_s, last.picture)
