@@ -134,17 +134,21 @@ class PyAVFrames:
         """Make a key frame, or else the first frame, the current one."""
         if key:
             number, mark = key
-            self._upcoming = decode_packets(self._stream, self._packets_from(mark))
+            self._upcoming = self._frames_from(mark)
             frame = next((f for f in self._upcoming if f.pts is None or f.pts >= mark.pts), None)
             if frame is not None and frame.pts == mark.pts and frame.key_frame:
                 self._number, self._current = number, frame
                 return
             self._keys = []  # this file's key frames are not what they claim
-        self._upcoming = decode_packets(self._stream, self._packets_from(self.packets.first))
+        self._upcoming = self._frames_from(self.packets.first)
         frame = next(self._upcoming, None)
         if frame is None:
             raise VideoError(self.path, NO_FRAME)
         self._number, self._current = 0, frame
+
+    def _frames_from(self, mark: PacketMark | None) -> Iterator[VideoFrame]:
+        packets = self._packets_from(mark)  # first, since it may open the stream anew
+        return decode_packets(self._stream, packets)
 
     def _packets_from(self, mark: PacketMark | None) -> Iterator[av.Packet]:
         """The packets from a marked one on, or all of them, with the decoder reset."""

@@ -1,0 +1,203 @@
+"""Measure `predict --timeline` on the far task's test clips joined into long videos.
+
+    python benchmarks/timeline.py DATA/video accuracy [--preset fast]
+    python benchmarks/timeline.py DATA/video hour --preset fast
+
+`hour` reads /proc, so it needs Linux.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import math
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from unittest.mock import patch
+
+import av
+import numpy as np
+from recognizer import Bench, task_clips
+
+from mpu_action import Recognizer
+from mpu_action.recognizer.backbone import PRESETS
+from mpu_action.report.tables import Table, as_text
+from mpu_action.video import shots
+from mpu_action.video.lists import recording_of
+from mpu_action.video.reader import VideoReader
+
+TICK = Fraction(1, 30_000)
+HD_FPS = 30
+# Order of the clips, and whether cuts are looked for. The first is held to the target.
+JOINS = {
+    "shuffled": (False, True),
+    "shuffled-uncut": (False, False),
+    "recordings-uncut": (True, False),
+}
+
+
+def ordered(clips: Iterable[Path], by_recording: bool) -> list[Path]:
+    paths = sorted(clips)
+    keys = [recording_of(path.name) if by_recording else path.name for path in paths]
+    ranks = {key: rank for rank, key in enumerate(np.random.default_rng(0).permutation(sorted(set(keys))))}
+    return [path for _, path in sorted(zip(map(ranks.get, keys), paths, strict=True))]
+
+
+def pictures_of(clips: Iterable[Path]) -> Iterator[tuple[Path, float, np.ndarray]]:
+    """Each frame with its clip and the seconds that it lasts."""
+    for path in clips:
+        with VideoReader(path) as reader:
+            yield from ((path, 1 / reader.fps, each) for each in reader.read(range(reader.frame_count)))
+
+
+def encode(path: Path, frames: Iterable[tuple[float, np.ndarray]], size: tuple[int, int], crf: int) -> None:
+    """H.264, from each picture and the seconds that it lasts."""
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", HD_FPS, {"preset": "veryfast", "crf": str(crf)})
+        stream.width, stream.height = size
+        stream.codec_context.time_base, now_s = TICK, 0.0
+        for length_s, picture in frames:
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = round(now_s / TICK), TICK
+            container.mux(stream.encode(frame))
+            now_s += length_s
+        container.mux(stream.encode())
+
+
+def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
+    train, known, unknown = task_clips("far", root)
+    model, truth = bench.model(train, "fusion"), known | dict.fromkeys(unknown)
+    features = bench.features(list(truth))
+    alone = {}
+    for path in truth:
+        closest, uncertainty = model.head.judge(features[path])
+        alone[path] = model.class_names[closest] if uncertainty <= model.threshold else None
+
+    def row(name: str, clips: list[Path], starts_s: Iterable[float], labels: list[str | None]) -> tuple:
+        """Compared every millisecond."""
+        ends_s = np.cumsum([features[path]["duration_s"] for path in clips])
+        times_s = np.arange(0.0005, ends_s[-1], 0.001)
+        true = np.array([truth[path] or "" for path in clips])[ends_s.searchsorted(times_s)]
+        said = np.array([label or "" for label in labels])[np.searchsorted(list(starts_s), times_s) - 1]
+        shares = [(said == true)[part].mean() for part in (slice(None), true != "", true == "")]
+        changes = [f"{(each[1:] != each[:-1]).sum()}" for each in (said, true)]
+        cells = (name, *(f"{100 * share:.1f}" for share in shares), *changes)
+        print(cells, file=sys.stderr, flush=True)  # in case the run is cut off
+        return cells
+
+    clips = ordered(truth, by_recording=False)
+    lengths_s = [features[path]["duration_s"].item() for path in clips]
+    rows = [row("clip by clip", clips, np.cumsum([0, *lengths_s[:-1]]), [alone[path] for path in clips])]
+    for name in joins:
+        by_recording, with_cuts = JOINS[name]
+        clips, video = ordered(truth, by_recording), bench.work / f"joined-{by_recording}.mp4"
+        if not video.exists():
+            encode(video, (each[1:] for each in pictures_of(clips)), (320, 240), crf=16)
+        with patch.object(shots, "LEAST_CHANGE", shots.LEAST_CHANGE if with_cuts else math.inf):
+            segments = list(Recognizer(model).timeline(video))
+        rows.append(row(name, clips, [each.start_s for each in segments], [each.label for each in segments]))
+    header = ("Answers", "Time right", "of known", "of unknown", "Changes", "True changes")
+    title = f"Preset {bench.preset}: {len(clips)} clips, {sum(lengths_s):.0f} s"
+    return Table(title, header, tuple(rows), ("Target: shuffled is within 8 points of clip by clip.",))
+
+
+def repeat(minute: Path, path: Path, times: int) -> None:
+    """The same packets again and again, which spares encoding."""
+    with av.open(str(path), "w") as target:
+        for number in range(times):
+            with av.open(str(minute)) as source:
+                if number == 0:
+                    stream = target.add_stream_from_template(source.streams.video[0])
+                for packet in source.demux(video=0):
+                    if packet.pts is not None and packet.dts is not None:
+                        shift = round(60 * number / packet.time_base)
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        target.mux(packet)
+
+
+def memory_mb(pid: int) -> dict[int, tuple[float, ...]]:
+    """The peak and the present resident size of a process and of all below it."""
+    sizes = {}
+    with contextlib.suppress(OSError):  # it has just ended
+        if found := re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            sizes[pid] = tuple(int(kilobytes) * 1024 / 1e6 for kilobytes in found)
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                sizes |= memory_mb(int(child))
+    return sizes
+
+
+def measured_run(model: Path, video: Path) -> dict[str, float]:
+    """The whole command, from starting Python."""
+    out, peaks, working = video.with_suffix(".jsonl"), {}, 0.0
+    command = [sys.executable, "-m", "mpu_action", "predict", str(model), str(video), "--timeline", "--json"]
+    before, start = os.times(), time.perf_counter()
+    with out.open("w") as file, subprocess.Popen([*command, "--runtime", "torch"], stdout=file) as process:
+        while process.poll() is None:
+            sizes = memory_mb(process.pid)
+            if out.stat().st_size:  # loading is over
+                peaks |= {pid: peak for pid, (peak, _) in sizes.items()}
+                working = max(working, sum(present for _, present in sizes.values()))
+            time.sleep(0.2)
+    wall_s, after = time.perf_counter() - start, os.times()
+    if process.returncode or len(peaks) < 2:
+        sys.exit(f"the command failed on {video}, or its decoder was not seen")
+    video_s = json.loads(out.read_text().splitlines()[-1])["end_s"]
+    return {
+        "Video, s": video_s,
+        "Run, s": wall_s,
+        "Times real time": video_s / wall_s,
+        "Cores busy": (sum(after[2:4]) - sum(before[2:4])) / wall_s,
+        "Sum of the processes' peaks, MB": sum(peaks.values()),
+        "of which the decoder, MB": sum(peaks.values()) - peaks[process.pid],
+        "Most in use after loading, MB": working,
+    }
+
+
+def hour(bench: Bench, root: Path, minutes: int) -> Table:
+    train, known, unknown = task_clips("far", root)
+    model, minute, long = (bench.work / name for name in (bench.preset, "minute.mp4", "long.mp4"))
+    if not model.exists():
+        Recognizer(bench.model(train, "fusion")).save(model)
+    if not minute.exists():
+        pictures = itertools.islice(pictures_of(ordered(known | unknown, by_recording=False)), 60 * HD_FPS)
+        encode(minute, ((1 / HD_FPS, picture) for *_, picture in pictures), (1280, 720), crf=23)
+    repeat(minute, long, minutes)
+    short_run, long_run = measured_run(model, minute), measured_run(model, long)
+    rows = tuple(
+        (name, f"{short:.1f}", f"{long_run[name]:.1f}", f"{long_run[name] / short:.3f}")
+        for name, short in short_run.items()
+    )
+    title = f"Preset {bench.preset}, 720p at {HD_FPS} frames a second, {os.cpu_count()} cores"
+    note = "Targets: memory at most 1.1 times the minute's; for the fast preset, faster than real time."
+    return Table(title, ("Figure", "1 minute", f"{minutes} minutes", "Ratio"), rows, (note,))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("root", type=Path, help="the folder that holds UCF-101, hmdb51 and their splits")
+    parser.add_argument("what", choices=("accuracy", "hour"))
+    parser.add_argument("--preset", choices=PRESETS, default="quality")
+    parser.add_argument("--joins", nargs="+", choices=JOINS, default=list(JOINS), help="for accuracy")
+    parser.add_argument("--minutes", type=int, default=60, help="for hour")
+    parser.add_argument("--work-dir", type=Path, help="keeps the features and the joined videos")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(args.preset, args.work_dir or Path(scratch))
+        is_hour = args.what == "hour"
+        print(
+            as_text(
+                hour(bench, args.root, args.minutes) if is_hour else accuracy(bench, args.root, args.joins)
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()
