@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         help="a folder with a sub-folder for each action, or a CSV with the columns path, label and "
-        "optionally group",
+        "optionally group, or a filled CSV from `discover`",
     )
     parser.add_argument("--out", required=True, type=Path, metavar="MODEL", help="the folder for the model")
     network = parser.add_mutually_exclusive_group()
@@ -47,8 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="videos of other actions, for the report only",
     )
+    add_cache_argument(parser, "~/.cache/mpu-action")
+
+
+def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
-        "--cache", type=Path, metavar="DIR", help="where to keep features (default: ~/.cache/mpu-action)"
+        "--cache", type=Path, metavar="DIR", help=f"where to keep features (default: {default})"
     )
 
 
@@ -56,6 +60,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
     from mpu_action.files import as_path
     from mpu_action.recognizer.model_folder import REPORT, check_destination
+    from mpu_action.recognizer.refit import record_fit
 
     check_destination(as_path(args.out))
     recognizer = Recognizer.fit(
@@ -69,6 +74,7 @@ def run(args: argparse.Namespace) -> None:
         cache=args.cache,
     )
     recognizer.save(args.out)
+    record_fit(as_path(args.out), args.videos, args.backbone, args.group_pattern, args.cache)
     allow_any_name()
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))

@@ -29,7 +29,7 @@ class FeatureCache:
         """None if the entry is absent or fails its checksum."""
         try:
             with self._path(digest).open("rb") as file, np.load(file) as stored:
-                return {name: stored[name] for name in ("moving", "scene", "motion", "duration_s")}
+                return dict(stored) if "duration_s" in stored else None
         except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
             return None
 

@@ -1,18 +1,17 @@
 """The labelled videos that a model learns from: folders, CSV files or lists."""
 
-import csv
-import io
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
+from mpu_action.recognizer import names_sheet
+from mpu_action.recognizer.clip_table import clean, folded, read_clip_table
 from mpu_action.recognizer.model_folder import REPORT, is_model_folder
 from mpu_action.recognizer.notes import Notes, some
 from mpu_action.recognizer.videos import (
@@ -25,17 +24,8 @@ from mpu_action.recognizer.videos import (
 )
 from mpu_action.video.errors import VideoError
 from mpu_action.video.lists import recording_of
-from mpu_action.video.text import read_text
 
-_Rows = list[tuple[int, list[str]]]  # those that are not empty, each after its line number
-
-_MOST_TITLE_ROWS = 10
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_COLUMNS = {
-    "path": ("path", "video", "file", "filename", "clip"),
-    "label": ("label", "class", "action"),
-    "group": ("group", "recording"),
-}
 
 
 @dataclass(frozen=True)
@@ -45,6 +35,7 @@ class Example:
     label: str
     group: str | None = None  # the recording, where it is known
     digest: str = ""
+    discovered: bool = False  # named in the CSV of `discover`
 
 
 def gather(
@@ -55,8 +46,10 @@ def gather(
     if labels is None:
         if groups is not None or not all(isinstance(each, str | os.PathLike) for each in given):
             raise InputError("give `labels`, one for each video, or else only folders and CSV files")
-        examples = [example for each in given for example in _from_source(as_path(each), note)]
-        return _with_one_spelling(examples, note)
+        examples = _with_one_spelling([_from_source(as_path(each), note) for each in given], note)
+        if examples and all(example.discovered for example in examples):
+            note("The model will know only the discovered actions. To keep others, give their videos too.")
+        return examples
     groups = [None] * len(given) if groups is None else groups
     if not len(given) == len(labels) == len(groups):
         raise InputError(f"there are {len(given)} videos, {len(labels)} labels and {len(groups)} groups")
@@ -100,23 +93,13 @@ def with_named_groups(examples: list[Example], pattern: str | None, note: Notes)
     return grouped
 
 
-def _clean(text: object) -> str:
-    # macOS stores accented letters in parts.
-    return unicodedata.normalize("NFC", " ".join(str(text).split()))
-
-
 def _cell(value: object) -> str:
     """Empty for a missing value, which pandas gives as NaN, or as an NA that prints so."""
     missing = value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
-    return "" if missing else _clean(value)
+    return "" if missing else clean(value)
 
 
-def _folded(text: str) -> str:
-    """The same however it was typed."""
-    return unicodedata.normalize("NFKC", _clean(text)).casefold()
-
-
-def _from_source(source: Path, note: Notes) -> Iterable[Example]:
+def _from_source(source: Path, note: Notes) -> list[Example]:
     if source.is_dir():
         return _from_folder(source, note)
     if not source.exists():
@@ -138,7 +121,7 @@ def _from_folder(root: Path, note: Notes) -> list[Example]:
             if isinstance(each, VideoError):
                 note(f"Left out {each}")
             else:
-                examples.append(Example(each, str(each), _clean(folder.name)))
+                examples.append(Example(each, str(each), clean(folder.name)))
     if not examples:
         raise InputError(
             f"{root}: no videos in sub-folders. Put each action's clips in a sub-folder named after it"
@@ -155,82 +138,31 @@ def _from_folder(root: Path, note: Notes) -> list[Example]:
 
 
 def _from_csv(file: Path, note: Notes) -> list[Example]:
-    places, rows = _table(file)
-    examples, unlabelled = [], []
-    for line, cells in rows:
-        row = {key: cells[place] for key, place in places.items() if place < len(cells)}
-        if cut := [text.partition("\n")[0] for text in row.values() if "\n" in text]:
-            raise InputError(f"{file}: the cell {cut[0]!r} goes on to line {line}; is a quote left open?")
-        if not row.get("path"):
-            raise InputError(f"{file}, line {line}: the path is missing")
-        if not row.get("label"):
-            unlabelled.append(f"line {line}")
-            continue
-        path = _located(row["path"], file.parent)
-        examples.append(example_of(path, line, _clean(row["label"]), _folded(row.get("group", ""))))
-    if not examples:
+    rows = read_clip_table(file)
+    discovered = any(row.discovered_group is not None for row in rows)
+    if discovered:
+        rows = names_sheet.named_clips(file, rows, note)
+    elif not any(row.label for row in rows):
         raise InputError(f"{file}: no row has both a path and a label")
-    if unlabelled:
+    elif unlabelled := [f"line {row.line}" for row in rows if not row.label]:
         note(f"Left out the rows of {file} that have no label: {some(unlabelled)}.")
-    return examples
-
-
-def _table(file: Path) -> tuple[dict[str, int], _Rows]:
-    """Each column's place, and the rows of data. The delimiter is the one under which a header shows."""
-    text = read_text(file)
-    readings = [_rows(file, text, delimiter) for delimiter in ",;\t|"]
-    for rows in readings:
-        for number, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
-            header = [cell.casefold() for cell in cells]
-            places = {
-                key: header.index(name)
-                for key, names in _COLUMNS.items()
-                for name in names[::-1]
-                if name in header
-            }
-            if {"path", "label"} <= places.keys():
-                body = [row for row in rows[number + 1 :] if row[1] != cells]
-                if long := [line for line, row in body if any(row[len(header) :])]:
-                    raise InputError(
-                        f"{file}, line {long[0]}: more cells than the header has; "
-                        "put quotes around a name that holds the delimiter"
-                    )
-                return places, body
-    for rows in readings:
-        if rows and len(cells := rows[0][1]) > 1 and Path(cells[0]).suffix.lower() in SUFFIXES:
-            return {"path": 0, "label": 1, "group": 2}, rows
-    if not readings[0]:
-        raise InputError(f"{file}: the file is empty")
-    line, cells = readings[0][0]
-    raise InputError(
-        f"{file}, line {line}: expected the columns path, label and, if you like, group, "
-        f"but found {','.join(cells)[:200]!r}"
-    )
-
-
-def _rows(file: Path, text: str, delimiter: str) -> _Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise InputError(f"{file}, line {reader.line_num}: not valid CSV ({error})") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
-
-
-def _located(written: str, beside: Path) -> Path:
-    """Relative to the CSV file, or else to the current folder."""
-    spellings = [
-        written,
-        *(unicodedata.normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD")),
+    return [
+        replace(example_of(row.video(file), row.line, row.label, row.recording), discovered=discovered)
+        for row in rows
+        if row.label
     ]
-    candidates = [base / as_path(each) for base in (beside, Path()) for each in spellings]
-    return next((each for each in candidates if os.path.exists(each)), candidates[0])  # noqa: PTH110
 
 
-def _with_one_spelling(examples: list[Example], note: Notes) -> list[Example]:
-    """Labels that differ only in letter case become the commonest of them."""
+def _with_one_spelling(sources: list[list[Example]], note: Notes) -> list[Example]:
+    """Labels that differ only in letter case become the commonest of them.
+
+    A discovered group never renames the class that it joins, however large it is.
+    """
+    examples = [example for source in sources for example in source]
+    known = Counter(example.label for example in examples if not example.discovered)
     spellings: dict[str, str] = {}
-    for label, _ in Counter(example.label for example in examples).most_common():
-        if (kept := spellings.setdefault(_folded(label), label)) != label:
+    counts = (known, *(Counter(example.label for example in source) for source in sources))
+    for label in dict.fromkeys(label for each in counts for label, _ in each.most_common()):
+        if (kept := spellings.setdefault(folded(label), label)) != label:
             note(f"The label {label!r} is taken to mean {kept!r}.")
-    return [replace(example, label=spellings[_folded(example.label)]) for example in examples]
+    return [replace(example, label=spellings[folded(example.label)]) for example in examples]

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mpu_action.errors import InputError
 from mpu_action.frames.descriptor import descriptor
 from mpu_action.recognizer import screening
-from mpu_action.recognizer.backbone import Arrays, Backbone
+from mpu_action.recognizer.backbone import Backbone
 from mpu_action.recognizer.cache import FeatureCache
 from mpu_action.recognizer.estimate import HeldOut, scored_set
 from mpu_action.recognizer.examples import Example
+from mpu_action.recognizer.extraction import with_features
 from mpu_action.recognizer.model_folder import Model
 from mpu_action.recognizer.notes import Notes, some
 from mpu_action.recognizer.recordings import find_recordings
@@ -23,7 +23,6 @@ from mpu_action.recognizer.validation import (
     with_best_order_weight,
 )
 from mpu_action.recognizer.workers import Workers
-from mpu_action.video.errors import VideoError
 
 
 def fit_model(
@@ -42,7 +41,8 @@ def fit_model(
         screening.note_small_classes(examples, notes)
         screening.note_class_of_unknowns(examples, notes)
         unknown = _not_among(screening.readable(unknown, cache, workers, notes), examples, notes)
-        features = _features([*examples, *unknown], backbone, cache, workers, notes)
+        extracted = with_features([*examples, *unknown], backbone, cache, workers, notes)
+        features = {example.digest: arrays for example, arrays in extracted}
     decoded = [example for example in examples if example.digest in features]
     examples = screening.learnable(decoded, [example.label for example in examples], notes)
     unknown = [example for example in unknown if example.digest in features]
@@ -51,7 +51,7 @@ def fit_model(
     class_names = tuple(sorted({example.label for example in examples}))
     labels = np.array([class_names.index(example.label) for example in examples])
     scenes = np.stack([row["scene"].mean(axis=0) for row in rows])
-    groups = find_recordings([each.group for each in examples], labels, scenes)
+    groups = _recordings(examples, labels, scenes, class_names, notes)
     parts = _splittable(groups, labels, class_names, notes)
     if (recordings := len(set(groups))) < recordings_needed(keep):
         notes(
@@ -89,28 +89,19 @@ def _not_among(unknown: list[Example], examples: list[Example], note: Notes) -> 
     return [example for example in unknown if example.digest not in known]
 
 
-def _features(
-    examples: list[Example], backbone: Backbone, cache: FeatureCache, workers: Workers, notes: Notes
-) -> dict[str, Arrays]:
-    """By digest. Each is stored as soon as it is computed, so an interrupted fit loses nothing."""
-    unique = {example.digest: example for example in examples}
-    features = {digest: stored for digest in unique if (stored := cache.get(digest)) is not None}
-    if new := [example for digest, example in unique.items() if digest not in features]:
-        backbone.start()  # before the bar, whose estimate of the time left it would spoil
-        results = workers.features(backbone, [example.video for example in new])
-        with notes.bar("features", len(unique), done=len(features)) as bar:
-            for example, (_, result) in zip(new, results, strict=True):
-                if isinstance(result, VideoError):
-                    notes(f"Left out {result}")
-                elif not all(np.isfinite(values).all() for values in result.values()):
-                    raise InputError(
-                        f"{backbone.settings['name']}: its features of {example.name} are not finite"
-                    )
-                else:
-                    cache.put(example.digest, result)
-                    features[example.digest] = result
-                bar.update()
-    return features
+def _recordings(
+    examples: list[Example], labels: np.ndarray, scenes: np.ndarray, class_names: tuple[str, ...], note: Notes
+) -> np.ndarray:
+    parted: set[int] = set()
+    groups = find_recordings([each.group for each in examples], labels, scenes, on_limit=parted.update)
+    if parted:
+        names = some([repr(class_names[label]) for label in sorted(parted)])
+        note(
+            f"Over a third of the clips of {names} look alike, as from one fixed camera, so some held-out "
+            "clips had a look-alike among the training clips. The estimate and the threshold hold for that "
+            "setting only. To allow for new people or places, give a group column or --group-pattern."
+        )
+    return groups
 
 
 def _splittable(

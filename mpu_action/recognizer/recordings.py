@@ -1,6 +1,6 @@
 """Which clips come from one recording. A test clip with a twin in the training set flatters the model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,11 +12,16 @@ _NEIGHBOURS = 20
 _ROWS_AT_ONCE = 1024
 
 
-def find_recordings(given: Sequence[str | None], labels: np.ndarray, scenes: np.ndarray) -> np.ndarray:
+def find_recordings(
+    given: Sequence[str | None],
+    labels: np.ndarray,
+    scenes: np.ndarray,
+    on_limit: Callable[[list[int]], object] = lambda labels: None,
+) -> np.ndarray:
     """A number (N,) for each clip's recording. A clip with no given group joins those that look like it.
 
     Joining never puts over a third of a class in one recording, so that footage from one fixed camera still
-    leaves something to hold out.
+    leaves something to hold out. `on_limit` hears of the classes for which that kept twins apart.
     """
     firsts: dict[str, int] = {}
     groups = np.array(
@@ -26,7 +31,9 @@ def find_recordings(given: Sequence[str | None], labels: np.ndarray, scenes: np.
     for first, second in _twins(scenes, np.flatnonzero([name is None for name in given])):
         if groups[first] != groups[second]:
             joined = (groups == groups[first]) | (groups == groups[second])
-            if (np.bincount(labels[joined], minlength=len(limits)) <= limits).all():
+            if (over := np.bincount(labels[joined], minlength=len(limits)) > limits).any():
+                on_limit(np.flatnonzero(over).tolist())
+            else:
                 groups[joined] = groups[joined].min()
     return groups
 

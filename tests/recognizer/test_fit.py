@@ -158,3 +158,16 @@ def test_folders_that_cannot_be_learnt_are_refused(own_clips, command, tmp_path)
         shutil.rmtree(own_clips / label)
     assert "needs two actions" in refusal(own_clips)
     assert not (tmp_path / "model").exists()
+
+
+def test_look_alikes_that_had_to_be_parted_are_warned_of(sorted_clips):
+    clips = [frames_of(clip) for label in ("up", "down") for clip in sorted(sorted_clips.glob(f"{label}/*"))]
+    clips[:6] = [np.roll(clips[0], shift, axis=2) for shift in range(6)]  # as from one fixed camera
+
+    def warnings(groups):
+        fitted = Recognizer.fit(clips, ["up"] * 6 + ["down"] * 6, groups=groups, quiet=True)
+        return [each for each in fitted.estimate["warnings"] if "one fixed camera" in each]
+
+    (warning,) = warnings(None)
+    assert "'up'" in warning
+    assert not warnings(range(12))

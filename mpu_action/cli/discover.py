@@ -1,0 +1,43 @@
+import argparse
+from pathlib import Path
+
+from mpu_action.cli.fit import add_cache_argument
+from mpu_action.cli.predict import allow_any_name
+from mpu_action.report.tables import Table, as_text, printable
+
+HELP = "Group the videos that a model calls unknown, so that you can name them and `fit` can learn them."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a folder from `fit`, or from `test --save-model`")
+    parser.add_argument("videos", nargs="+", type=Path, help="video files, or folders to search")
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="DIR", help="the folder for the page and the CSV of names"
+    )
+    parser.add_argument(
+        "--groups", type=int, metavar="N", help="make this many groups (default: as many as it finds)"
+    )
+    add_cache_argument(parser, "where the model's `fit` kept them")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mpu_action.files import as_path
+    from mpu_action.recognizer import names_sheet
+    from mpu_action.recognizer.notes import Notes
+    from mpu_action.recognizer.review import PAGE, write_review
+
+    model, out, cache = as_path(args.model), as_path(args.out), args.cache and as_path(args.cache)
+    review = write_review(model, args.videos, out, args.groups, cache, Notes(quiet=False))
+    allow_any_name()
+    found = review.discovery
+    summary = f"Rejected as unknown: {found.rejected} of {found.total} clips"
+    rows = tuple(
+        (str(group.number or "none"), str(len(group.clips)), group.closest[0][0], str(group.clips[0].path))
+        for group in found.groups
+    )
+    table = Table(summary, ("Group", "Clips", "Closest known", "Typical clip"), rows, text_columns=(0, 2, 3))
+    print(as_text(table) if rows else f"{summary}, so there is nothing to name.", end="\n\n")
+    print(printable(f"Page:  {args.out / PAGE}"))
+    if review.command is not None:
+        print(printable(f"Names: type them into the label column of {args.out / names_sheet.NAME}"))
+        print(printable(f"Next:  {review.command}"))

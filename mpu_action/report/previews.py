@@ -1,0 +1,36 @@
+"""A moving picture of a clip that any browser shows, whatever the clip's codec."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from mpu_action.frames.moments import Clip, spread_evenly
+from mpu_action.report.canvas import Picture, embedded
+
+_FRAMES = 12
+_LONGEST_S = 2.0
+_SIZE = (192, 144)
+
+
+@dataclass(frozen=True)
+class Preview:
+    strip: Picture  # frames of one size, side by side, which the page steps through
+    frames: int
+    duration_s: float
+
+
+def preview(clip: Clip) -> Preview:
+    """The middle of the clip, with bars beside a picture of another shape."""
+    span = min(clip.frame_count, max(_FRAMES, round(_LONGEST_S * clip.fps)))
+    numbers = ((clip.frame_count - span) // 2 + spread_evenly(span, _FRAMES)).tolist()
+    # A thin strip, scaled up to the short side, would fill the memory.
+    shape = np.array(clip.read(numbers[:1], short_side=16).shape[2:0:-1])
+    short_side = max(1, round(16 * (_SIZE / shape).min()))
+    strip = Image.new("RGB", (_FRAMES * _SIZE[0], _SIZE[1]))
+    for place, pixels in enumerate(clip.read(numbers, short_side)):
+        frame = Image.fromarray(pixels)
+        frame.thumbnail(_SIZE)
+        left, top = ((whole - part) // 2 for whole, part in zip(_SIZE, frame.size, strict=True))
+        strip.paste(frame, (place * _SIZE[0] + left, top))
+    return Preview(embedded("", strip, is_photo=True), _FRAMES, span / clip.fps)
