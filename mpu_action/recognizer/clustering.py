@@ -49,7 +49,8 @@ def typical_first(points: np.ndarray) -> np.ndarray:
     Those are chosen by herding (Welling, 2009), from all but the least typical.
     """
     closeness = points @ points.mean(axis=0)
-    rest, chosen, covered = np.argsort(-closeness, kind="stable").tolist(), [], np.zeros(len(points))
+    rest, covered = np.argsort(-closeness, kind="stable").tolist(), np.zeros(len(points))
+    chosen: list[int] = []
     while len(chosen) < _VARIED and len(rest) > 1:
         gains = closeness - covered / (len(chosen) + 1)
         chosen.append(rest.pop(int(gains[rest[:-1]].argmax())))
@@ -72,6 +73,6 @@ def _spectral(points: np.ndarray, groups: int | None) -> np.ndarray:
     most = min(groups, count // FEWEST_CLIPS) if groups else min(max(2, count // 4), MOST_GROUPS)
     values, vectors = eigh(weights, subset_by_index=(count - most - 1, count - 1), overwrite_a=True)
     values, vectors = values[::-1], vectors[:, ::-1]
-    fewest = most if groups else min(max(2, np.count_nonzero(values > _APART)), most)
+    fewest = most if groups else min(max(2, int((values > _APART).sum())), most)
     groups = max(range(fewest, most + 1), key=lambda number: values[number - 1] - values[number])
     return AgglomerativeClustering(groups).fit_predict(normalize(vectors[:, :groups]))

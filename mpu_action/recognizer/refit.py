@@ -37,7 +37,8 @@ def record_fit(
 ) -> None:
     if backbone is not None and as_path(backbone).exists():
         backbone = _absolute(backbone)
-    record = FitRecord(list(map(_absolute, videos)), backbone, group_pattern, cache and _absolute(cache))
+    cache_folder = None if cache is None else _absolute(cache)
+    record = FitRecord(list(map(_absolute, videos)), backbone, group_pattern, cache_folder)
     write_text(folder / _RECORD, json.dumps({"version": _VERSION, **asdict(record)}, indent=2) + "\n")
 
 
