@@ -24,10 +24,11 @@ from unittest.mock import patch
 
 import av
 import numpy as np
-from recognizer import Bench, task_clips
+from recognizer import Bench, Clips, task_clips
 
 from mpu_action import Recognizer
 from mpu_action.recognizer.backbone import PRESETS
+from mpu_action.recognizer.model_folder import read_model
 from mpu_action.report.tables import Table, as_text
 from mpu_action.video import shots
 from mpu_action.video.lists import recording_of
@@ -71,9 +72,15 @@ def encode(path: Path, frames: Iterable[tuple[float, np.ndarray]], size: tuple[i
         container.mux(stream.encode())
 
 
+def fitted(bench: Bench, train: Clips) -> Path:
+    if not (folder := bench.work / bench.preset).exists():
+        Recognizer(bench.model(train, "fusion")).save(folder)
+    return folder
+
+
 def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
     train, known, unknown = task_clips("far", root)
-    model, truth = bench.model(train, "fusion"), known | dict.fromkeys(unknown)
+    model, truth = read_model(fitted(bench, train)), known | dict.fromkeys(unknown)
     features = bench.features(list(truth))
     alone = {}
     for path in truth:
@@ -106,6 +113,14 @@ def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
     header = ("Answers", "Time right", "of known", "of unknown", "Changes", "True changes")
     title = f"Preset {bench.preset}: {len(clips)} clips, {sum(lengths_s):.0f} s"
     return Table(title, header, tuple(rows), ("Target: shuffled is within 8 points of clip by clip.",))
+
+
+def at_hd_rate(clips: list[Path]) -> Iterator[tuple[float, np.ndarray]]:
+    """Frames are repeated where needed, so that each clip plays at its own speed."""
+    owed = 0.0
+    for _, length_s, picture in pictures_of(clips):
+        count, owed = divmod(owed + length_s * HD_FPS, 1)
+        yield from [(1 / HD_FPS, picture)] * int(count)
 
 
 def repeat(minute: Path, path: Path, times: int) -> None:
@@ -162,13 +177,11 @@ def measured_run(model: Path, video: Path) -> dict[str, float]:
 
 
 def hour(bench: Bench, root: Path, minutes: int) -> Table:
-    train, known, unknown = task_clips("far", root)
-    model, minute, long = (bench.work / name for name in (bench.preset, "minute.mp4", "long.mp4"))
-    if not model.exists():
-        Recognizer(bench.model(train, "fusion")).save(model)
+    train, known, _ = task_clips("far", root)
+    model, minute, long = fitted(bench, train), bench.work / "minute.mp4", bench.work / "long.mp4"
     if not minute.exists():
-        pictures = itertools.islice(pictures_of(ordered(known | unknown, by_recording=False)), 60 * HD_FPS)
-        encode(minute, ((1 / HD_FPS, picture) for *_, picture in pictures), (1280, 720), crf=23)
+        frames = at_hd_rate(ordered(known, by_recording=False))
+        encode(minute, itertools.islice(frames, 60 * HD_FPS), (1280, 720), crf=23)
     repeat(minute, long, minutes)
     short_run, long_run = measured_run(model, minute), measured_run(model, long)
     rows = tuple(
@@ -187,7 +200,7 @@ def main() -> None:
     parser.add_argument("--preset", choices=PRESETS, default="quality")
     parser.add_argument("--joins", nargs="+", choices=JOINS, default=list(JOINS), help="for accuracy")
     parser.add_argument("--minutes", type=int, default=60, help="for hour")
-    parser.add_argument("--work-dir", type=Path, help="keeps the features and the joined videos")
+    parser.add_argument("--work-dir", type=Path, help="keeps the model, the features and the joined videos")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.preset, args.work_dir or Path(scratch))

@@ -82,8 +82,8 @@ def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[
         if duration_s > long_s:
             long_s = math.inf  # once is enough
             hint = (
-                f"Hint: {result.path} lasts {duration_s:.0f} s, and the model is for clips of about "
-                f"{recognizer._clip_s:.1f} s. Add --timeline to label each part of it."
+                f"Hint: {result.path} lasts {duration_s:.0f} s, far longer than a clip, and got one answer. "
+                "Add --timeline to label each part of it."
             )
             print(printable(hint), file=sys.stderr)
     return failed, count

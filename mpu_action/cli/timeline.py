@@ -3,12 +3,14 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from tqdm import tqdm
 
 from mpu_action.errors import InputError
+from mpu_action.recognizer.decoder import IsolatedReader
 from mpu_action.recognizer.recognizer import Recognizer
 from mpu_action.recognizer.videos import each_video
 from mpu_action.report.segment_lines import Row, segment_lines
@@ -44,15 +46,24 @@ def print_timelines(recognizer: Recognizer, args: argparse.Namespace) -> tuple[i
                     print(line({"path": str(timeline.path), **row}), flush=True)
             if timeline.problem and args.vtt:  # nobody reads the subtitles' note
                 print(printable(f"{timeline.path}: {timeline.problem}"), file=sys.stderr)
-    except KeyboardInterrupt:
+    except BaseException:
         if timelines:
             timelines[-1].problem = "the command was interrupted"
         raise
     finally:
         if any(each.segments for each in timelines):
-            write_timeline_page(args.page, timelines, str(args.model))
-            print(printable(f"Wrote {args.page}"), file=sys.stderr)
+            _write_page(args.page, timelines, args.model)
     return sum(each.problem is not None for each in timelines), len(videos)
+
+
+def _write_page(page: Path, timelines: list[VideoTimeline], model: Path) -> None:
+    with closing(IsolatedReader()) as reader:
+        for timeline in timelines:
+            if timeline.segments:
+                with suppress(VideoError):
+                    timeline.origin_s = reader.stream(timeline.path).origin_s
+    write_timeline_page(page, timelines, str(model))
+    print(printable(f"Wrote {page}"), file=sys.stderr)
 
 
 def _rows(recognizer: Recognizer, video: Path | VideoError) -> Iterator[Row]:

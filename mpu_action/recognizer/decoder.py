@@ -32,6 +32,7 @@ class IsolatedReader:
     fps: float
     shape: tuple[int, int]
     stated_s: float | None
+    origin_s: float
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -49,7 +50,7 @@ class IsolatedReader:
 
     def stream(self, path: Path) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
-        self.shape, self.stated_s = self._ask("stream", path.absolute())
+        self.shape, self.stated_s, self.origin_s = self._ask("stream", path.absolute())
         return self
 
     def frames(self, short_side: int) -> Iterator["Shown"]:
@@ -117,11 +118,11 @@ class _Files:
     def read(self, indices: list[int], short_side: int | None) -> np.ndarray:
         return self._file.read(indices, short_side)
 
-    def stream(self, path: Path) -> tuple[tuple[int, int], float | None]:
+    def stream(self, path: Path) -> tuple[tuple[int, int], float | None, float]:
         from mpu_action.video.stream import FileStream
 
         self._replace(FileStream, path)
-        return self._file.shape, self._file.stated_s
+        return self._file.shape, self._file.stated_s, self._file.origin_s
 
     def start(self, short_side: int) -> None:
         self._batches = _in_batches(self._file.frames(short_side))

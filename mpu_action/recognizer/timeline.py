@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from mpu_action.progress import progress_bar
@@ -53,12 +54,13 @@ class _Reading:
 
 
 def _answers(model: Model, workers: Workers, reading: _Reading, window_s: float) -> Iterator[Answer]:
-    last = None
+    last, libraries = None, ThreadpoolController()
     try:
         for window in windows(reading, window_s, model.backbone, workers):
             if last:
                 yield last._replace(end_s=window.start_s)
-            closest, uncertainty = model.head.judge(window.features)
+            with libraries.limit(limits=1, user_api="blas"):  # idle threads would spin, and slow the workers
+                closest, uncertainty = model.head.judge(window.features)
             is_known = uncertainty <= model.threshold
             last = Answer(window.start_s, math.nan, window.opens_shot, closest, uncertainty, is_known)
     except KeyboardInterrupt as interrupt:  # the segment in progress may hold hours of work

@@ -24,6 +24,7 @@ class VideoTimeline:
     path: Path
     segments: list[Row] = field(default_factory=list)
     problem: str | None = None  # why the segments end early
+    origin_s: float = 0.0  # the file's own timestamp at 0 s
 
 
 def check_page(page: Path) -> None:
@@ -72,6 +73,7 @@ def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
     return {
         "name": printable(str(timeline.path)),
         "addresses": _addresses(timeline.path, page) if timeline.segments else [],
+        "origin_s": max(0.0, timeline.origin_s),
         "problem": timeline.problem,
         "segments": timeline.segments,
         "lanes": sorted(lanes, key=lambda lane: (lane["label"] is None, -lane["total_s"])),

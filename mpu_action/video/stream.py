@@ -44,6 +44,7 @@ class FileStream:
     Attributes:
         shape: the upright height and width.
         stated_s: the length that the header claims, if any. It is good for a progress bar only.
+        origin_s: the file's own timestamp at 0 s, which is where the pictures or the sound begin.
     """
 
     def __init__(self, path: Path) -> None:
@@ -66,13 +67,15 @@ class FileStream:
         self._converter = PictureConverter(first)
         self.shape = self._converter.shape(None)
         self.stated_s = (self._container.duration or 0) / av.time_base or None
+        self._unit_s = float(self._stream.time_base or 0)
+        self.origin_s = min((first.pts or 0) * self._unit_s, self._sound_start_s())
 
     def close(self) -> None:
         self._container.close()
 
     def frames(self, short_side: int) -> Iterator[Shown]:
         """Upright and scaled, on a player's clock. A damaged file raises after its last sound frame."""
-        unit, usual_s = float(self._stream.time_base or 0), 1 / stated_fps(self._stream)
+        unit, usual_s = self._unit_s, 1 / stated_fps(self._stream)
         stamped: Iterable[_Stamped] = (
             _Stamped(
                 frame.pts * unit if unit and frame.pts is not None else None,
@@ -83,7 +86,7 @@ class FileStream:
         )
         if self._container.format.name == "avi":
             stamped = _with_sorted_times(stamped)
-        yield from _on_one_clock(stamped, self._sound_start_s())
+        yield from _on_one_clock(stamped, self.origin_s)
         if self._damage:
             raise self._damage
 
@@ -135,12 +138,11 @@ def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
             yield first if first.time_s is None else first._replace(time_s=heapq.heappop(times))
 
 
-def _on_one_clock(frames: Iterable[_Stamped], sound_start_s: float) -> Iterator[Shown]:
-    """Rising times from 0, which is where the pictures or the sound begin."""
+def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[Shown]:
+    """Rising times from 0, whatever the stamps are."""
     upcoming = iter(frames)
     last = next(upcoming)
-    origin_s = min(last.time_s or 0.0, sound_start_s)
-    start_s, now_s = 0.0, (last.time_s or 0.0) - origin_s
+    start_s, now_s = 0.0, max(0.0, (last.time_s or 0.0) - origin_s)
     for frame in upcoming:
         if frame.time_s is None:
             now_s += last.length_s

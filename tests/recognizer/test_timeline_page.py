@@ -71,6 +71,18 @@ def test_a_click_seeks_the_video_wherever_both_are_moved(model, command, page, t
         assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
+def test_a_click_finds_the_frame_where_timestamps_do_not_start_at_0(model, command, page, tmp_path):
+    times_s = [100 + number / 25 for number in range(50)]
+    video = encode_at(tmp_path / "late.webm", FRAMES[:50], times_s, "libvpx-vp9", VP9)
+    command("predict", model, video, "--page", tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    click_at(page, 0.75)
+    assert time_played(page) == pytest.approx(
+        page.locator("video").evaluate("v => v.duration") - 0.5, abs=0.05
+    )
+    expect(page.locator(".now .time")).to_have_text("0:01.5")
+
+
 def test_it_says_when_the_browser_cannot_play_the_video_and_takes_a_copy(model, command, page, tmp_path):
     video = encode_at(tmp_path / "a.mpg", FRAMES, codec="mpeg2video")
     (tmp_path / "page.html").write_text("the user's own")

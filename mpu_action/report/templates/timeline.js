@@ -17,8 +17,9 @@ function runTimeline(section) {
   const rows = [...section.querySelectorAll("[data-start]")];
   const starts = rows.map((row) => Number(row.dataset.start));
   let [now, current] = [0, 0];
-  // Some browsers show a file's own timestamps, which need not start at 0.
-  const origin = () => (video.seekable.length ? video.seekable.start(0) : 0);
+  // A file's own timestamps need not start at 0. A browser that goes by them takes the video to be that much longer.
+  const stamped = Number(section.dataset.origin);
+  const origin = () => (video.duration > duration + stamped / 2 ? stamped : 0);
 
   function show(time) {
     now = Math.min(Math.max(time, 0), duration);
