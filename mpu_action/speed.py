@@ -1,4 +1,4 @@
-"""Settings that make a network faster on the CPU without changing what it computes."""
+"""Settings that make a network faster, and change what it computes only by rounding."""
 
 import ctypes
 import platform
@@ -38,3 +38,8 @@ def fold_batch_norm(convolution: nn.Module, owner: nn.Module, norm_name: str) ->
             convolution.weight, convolution.bias, *statistics
         )
         setattr(owner, norm_name, nn.Identity())
+
+
+def mixed_precision() -> torch.autocast:
+    """float16 on a GPU. On a CPU nothing changes."""
+    return torch.autocast("cuda") if torch.cuda.is_available() else torch.autocast("cpu", enabled=False)

@@ -1,7 +1,9 @@
 """A trained model without a Runner, rebuilt from JSON values that may come from anyone."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,9 @@ from mpu_action.engine.config import pipeline_of
 from mpu_action.engine.weights import TRAINING_ONLY
 from mpu_action.errors import InputError
 from mpu_action.frames.moments import Clip
-from mpu_action.models import frame_recognizer  # noqa: F401
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
+from mpu_action.models.quick_inference import ready_for_inference
+from mpu_action.speed import mixed_precision, reuse_freed_memory
 
 # These fetch other weights, import other packages or serve training alone.
 _DROPPED_KEYS = ("pretrained", "init_cfg", "_scope_", "debias", "train_cfg")
@@ -42,6 +45,7 @@ class StandaloneModel:
 
     def __init__(self, model: dict[str, Any], pipeline: list[dict[str, Any]]) -> None:
         _require_registered(model, pipeline)
+        self._turn = threading.Lock()  # the network takes all cores for one clip, while others are decoded
         with DefaultScope.overwrite_default_scope("mmaction"):
             try:
                 self.module = MODELS.build(_buildable(model))
@@ -49,17 +53,25 @@ class StandaloneModel:
             except (KeyError, TypeError, ValueError, AssertionError) as error:
                 raise InputError(f"the model's stored config cannot be built: {error}") from None
 
+    def speed_up(self) -> None:
+        """Once the weights are loaded."""
+        reuse_freed_memory()
+        ready_for_inference(self.module)
+
     @torch.inference_mode()
     def head_outputs(self, clip: Clip) -> dict[str, np.ndarray]:
         """What `test` stores for this clip."""
-        (sample,) = self.module.test_step(self._batch(clip))
+        batch = self._batch(clip)
+        with self._turn, mixed_precision():
+            (sample,) = self.module.test_step(batch)
         return {name: values.float().cpu().numpy() for name, values in sample.get(OUTPUTS_FIELD).items()}
 
     @torch.inference_mode()
     def step_features(self, clip: Clip) -> np.ndarray:
         """The backbone's output at each time step (T, C), averaged over space and views."""
         inputs = self.module.data_preprocessor(self._batch(clip), False)["inputs"]
-        maps = self.module.backbone(inputs.flatten(0, 1))
+        with self._turn:
+            maps = self.module.backbone(inputs.flatten(0, 1))
         if not torch.is_tensor(maps) or maps.ndim not in (4, 5):
             raise InputError(f"fit needs one feature map, which {type(self.module.backbone).__name__} lacks")
         if maps.ndim == 4:
@@ -75,6 +87,8 @@ class StandaloneModel:
 def _require_registered(model: dict[str, Any], pipeline: list[dict[str, Any]]) -> None:
     """MMEngine would import and call any dotted name that it finds under `type`."""
     register_all_modules(init_default_scope=False)
+    if model.get("type") == "FrameRecognizer":
+        import_module("mpu_action.models.frame_recognizer")  # and with it timm, which takes seconds
     for config, registry in ((model, MODELS), (pipeline, TRANSFORMS)):
         for name in _named_types(_buildable(config)):
             if not _is_registered(name, registry):

@@ -56,18 +56,17 @@ class MovingPartsNetwork(nn.Module):
             maps = maps[:, -side * side :].unflatten(1, (side, side))
         elif maps.shape[1] == self.timm.num_features:
             maps = maps.permute(0, 2, 3, 1)
-        weights = functional.adaptive_avg_pool2d(speed, maps.shape[1:3]) + _STILL
+        weights = self._pooled(speed, *maps.shape[1:3]) + _STILL
         return maps.flatten(1, 2), weights.flatten(1), maps.mean((1, 2))
 
     def _transformer(self, images: Tensor, speed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model, prefix = self.timm, self.timm.num_prefix_tokens
         grid = model.patch_embed(images)
-        speed = functional.adaptive_avg_pool2d(speed, grid.shape[1:3]) + _STILL
-        tokens, weights = model.norm_pre(model._pos_embed(grid)), speed.flatten(1)
+        speed = self._pooled(speed, *grid.shape[1:3]) + _STILL
+        tokens, weights = model.norm_pre(self._positioned(grid)), speed.flatten(1)
         if self.patch_share < 1:
-            ranked = _blurred(speed).flatten(1).argsort(dim=1, descending=True, stable=True)
-            kept = ranked[:, : math.ceil(self.patch_share * ranked.shape[1])]
-            patches = tokens[:, prefix:].take_along_dim(kept[..., None], dim=1)
+            kept = self._fastest(_blurred(speed).flatten(1))
+            patches = tokens[:, prefix:].gather(1, kept[..., None].expand(-1, -1, tokens.shape[2]))
             tokens, weights = torch.cat([tokens[:, :prefix], patches], dim=1), weights.gather(1, kept)
         *early, last = model.blocks
         for block in early:
@@ -75,6 +74,18 @@ class MovingPartsNetwork(nn.Module):
         weights = weights * _class_attention(last, tokens, prefix)
         tokens = model.norm(last(tokens))
         return tokens[:, prefix:], weights, tokens[:, 0]
+
+    def _positioned(self, grid: Tensor) -> Tensor:
+        return self.timm._pos_embed(grid)
+
+    @staticmethod
+    def _pooled(maps: Tensor, rows: int, columns: int) -> Tensor:
+        return functional.adaptive_avg_pool2d(maps, (rows, columns))
+
+    def _fastest(self, speed: Tensor) -> Tensor:
+        """The numbers of the patches to keep, from the speed of each (T, N)."""
+        ranked = speed.argsort(dim=1, descending=True, stable=True)
+        return ranked[:, : math.ceil(self.patch_share * speed.shape[1])]
 
 
 def _class_attention(block: Any, tokens: Tensor, prefix: int) -> Tensor:

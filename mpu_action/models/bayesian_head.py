@@ -1,6 +1,7 @@
 """BNN SVI: a last layer trained with Bayes by backprop (Blundell et al., 2015)."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch.nn import functional
 
 from mpu_action.errors import InputError
 from mpu_action.evidential.evidence import at_least_float32
-from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_generator
+from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_draws
 
 _SPIKE_STD = math.exp(-6)
 _TRAINING_SAMPLES = 2
@@ -35,10 +36,10 @@ class BayesianLinear(nn.Linear):
     def _posterior(self) -> list[tuple[Tensor, Tensor]]:
         return [(self.weight, self.weight_rho), (self.bias, self.bias_rho)]
 
-    def sample(self, generator: torch.Generator | None = None) -> list[Tensor]:
-        """One draw of the weight and the bias."""
+    def sample(self, noise: Iterator[Tensor] | None = None) -> list[Tensor]:
+        """One draw of the weight and the bias, from any given standard normal `noise` for each."""
         return [
-            mean + functional.softplus(rho) * torch.randn(mean.shape, generator=generator).to(mean)
+            mean + functional.softplus(rho) * (next(noise) if noise else torch.randn(mean.shape)).to(mean)
             for mean, rho in self._posterior()
         ]
 
@@ -87,9 +88,11 @@ class BayesianHead(OpenSetHead):
         return {name: torch.stack([each[name] for each in samples]).mean() for name in samples[0]}
 
     def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
-        generator = fixed_generator()
+        noise = iter(
+            fixed_draws(torch.randn, *[self.fc_cls.weight.shape, self.fc_cls.bias.shape] * self.passes)
+        )
         view_features = pooled.mean(2)
-        draws = (self.fc_cls.sample(generator) for _ in range(self.passes))
+        draws = (self.fc_cls.sample(noise) for _ in range(self.passes))
         passes = torch.stack([functional.linear(view_features, *d).softmax(-1).mean(1) for d in draws], dim=1)
         return {**super().outputs(pooled), "probabilities": passes.mean(1), "pass_probabilities": passes}
 

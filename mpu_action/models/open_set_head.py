@@ -1,5 +1,7 @@
 """What all open-set video heads share. A head is one method class joined to the I3D or the TSM layout."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -30,6 +32,13 @@ def last_layer_of(layer: nn.Linear) -> dict[str, Tensor]:
 def fixed_generator() -> torch.Generator:
     """Every sample meets the same random passes, so that scores depend on neither batches nor order."""
     return torch.Generator().manual_seed(0)
+
+
+@lru_cache(maxsize=4)  # once drawn, they are constants to an export
+@torch.inference_mode(False)
+def fixed_draws(draw: Callable[..., Tensor], *shapes: tuple[int, ...]) -> list[Tensor]:
+    generator = fixed_generator()
+    return [draw(shape, generator=generator) for shape in shapes]
 
 
 class OpenSetHead(BaseHead):

@@ -1,5 +1,6 @@
 """Rewrites of a trained model that leave its outputs as they are, to rounding."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,13 +10,16 @@ from mmaction.models.backbones import ResNet3d, ResNetTSM
 from mmaction.models.backbones.resnet_tsm import TemporalShift
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
+from torch.nn import functional
 
+from mpu_action.models.temporal_shift import use_quick_shift
 from mpu_action.speed import fold_batch_norm, use_channels_last
 
 
 def ready_for_inference(model: Any) -> None:
     """For a recognizer that will not be trained or saved again."""
     simplify(model)
+    use_quick_shift(model)
     backbone = getattr(model, "backbone", None)
     if (rows := _rows_of_a_view(backbone)) and next(model.parameters()).device.type == "cpu":
         use_channels_last(backbone)  # type: ignore[arg-type]
@@ -24,19 +28,41 @@ def ready_for_inference(model: Any) -> None:
 
 def simplify(model: nn.Module) -> None:
     """Takes out the arithmetic that a prediction does not need."""
-    for module in list(model.eval().modules()):
+    for module in reversed(list(model.eval().modules())):  # parts before their wholes
         if isinstance(module, ConvModule) and module.with_norm and module.order[:2] == ("conv", "norm"):
             convolution = module.conv.net if isinstance(module.conv, TemporalShift) else module.conv
             if not module.with_spectral_norm:
                 fold_batch_norm(convolution, module, module.norm_name)
         elif type(module) is ResNet3d:
             _skip_discarded_steps(module)
+            if (first := module.conv1.conv).kernel_size[0] > 1 and first.dilation[0] == first.groups == 1:
+                module.conv1.conv = _FramesAsChannels(first)
+
+
+class _FramesAsChannels(nn.Module):
+    """The same 3-D convolution, with its steps in time side by side. Three channels fill no vector unit."""
+
+    def __init__(self, original: nn.Conv3d) -> None:
+        super().__init__()
+        self.span, self.stride, self.padding = (
+            original.kernel_size[0],
+            original.stride[0],
+            original.padding[0],
+        )
+        self.flat: Any = copy.deepcopy(original)
+        self.flat.weight = nn.Parameter(original.weight.transpose(1, 2).flatten(1, 2)[:, :, None], False)
+        self.flat.stride, self.flat.padding = (1, *original.stride[1:]), (0, *original.padding[1:])
+
+    def forward(self, frames: Tensor) -> Tensor:
+        frames = functional.pad(frames, (0, 0, 0, 0, self.padding, self.padding))
+        starts = frames.shape[2] - self.span + 1
+        return self.flat(torch.cat([frames[:, :, k : k + starts : self.stride] for k in range(self.span)], 1))
 
 
 def _skip_discarded_steps(backbone: Any) -> None:
     """I3D's first pooling strides over time without pooling it, so it drops steps that cost a seventh."""
     first, pool = backbone.conv1.conv, backbone.maxpool
-    if backbone.with_pool1 and pool.kernel_size[0] == 1 and isinstance(backbone.conv1.norm, nn.Identity):
+    if backbone.with_pool1 and pool.kernel_size[0] == 1:
         first.stride = (first.stride[0] * pool.stride[0], *first.stride[1:])
         pool.stride = (1, *pool.stride[1:])
 

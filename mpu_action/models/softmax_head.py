@@ -7,7 +7,7 @@ from mmaction.registry import MODELS
 from torch import Tensor
 
 from mpu_action.errors import InputError
-from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_generator
+from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_draws
 
 
 class SoftmaxHead(OpenSetHead):
@@ -24,7 +24,7 @@ class SoftmaxHead(OpenSetHead):
     def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
         outputs = super().outputs(pooled)
         if self.passes:
-            kept = torch.rand((self.passes, *pooled.shape[1:]), generator=fixed_generator())
+            (kept,) = fixed_draws(torch.rand, (self.passes, *pooled.shape[1:]))
             masks = (kept >= self.dropout_ratio).to(pooled) / (1 - self.dropout_ratio)
             passes = [self.fc_cls((pooled * mask).mean(2)).softmax(-1).mean(1) for mask in masks]
             outputs["pass_probabilities"] = torch.stack(passes, dim=1)

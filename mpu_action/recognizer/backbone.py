@@ -66,3 +66,8 @@ def fingerprint(backbone: Backbone) -> str:
         digest.update(name.encode())
         digest.update(np.ascontiguousarray(values).data)
     return digest.hexdigest()
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Those whose names start so, without that start."""
+    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mpu_action.errors import InputError
 from mpu_action.frames.inputs import ImageSettings
 from mpu_action.frames.moments import Clip, read_moments
 from mpu_action.frames.motion import motion_features
-from mpu_action.recognizer.backbone import Arrays, Backbone
+from mpu_action.recognizer.backbone import Arrays, Backbone, under
 from mpu_action.recognizer.image_backbone import image_backbone
 
 # Where a `FrameRecognizer` keeps its image network.
@@ -40,13 +42,18 @@ class CheckpointBackbone:
         if self._model is None:
             model = StandaloneModel(self.settings["model"], self.settings["pipeline"])
             ready_to_predict(model.module, self.weights)
+            model.speed_up()
             self._model = model
 
     def features(self, clip: Clip) -> Arrays:
         if self.settings["whole"]:
             return self._model.head_outputs(clip)
-        steps, moments = self._model.step_features(clip), read_moments(clip, _FLOW_SHORT_SIDE)
-        return {"moving": steps, "scene": steps, "motion": motion_features(moments)}
+        return with_motion(self._model.step_features(clip), clip)
+
+
+def with_motion(steps: np.ndarray, clip: Clip) -> Arrays:
+    """What a fitted head reads, from a video backbone's features at each time step."""
+    return {"moving": steps, "scene": steps, "motion": motion_features(read_moments(clip, _FLOW_SHORT_SIDE))}
 
 
 def from_checkpoint(path: str | Path) -> Backbone:
@@ -60,9 +67,6 @@ def from_checkpoint(path: str | Path) -> Backbone:
     model, name = backbone.settings["model"], backbone.settings["name"]
     if model["type"] != "FrameRecognizer":
         return backbone
-    weights = {
-        key.removeprefix(TIMM_PREFIX): values
-        for key, values in backbone.weights.items()
-        if key.startswith(TIMM_PREFIX)
-    }
-    return image_backbone(name, ImageSettings(**model["backbone"]["image"]), weights)
+    return image_backbone(
+        name, ImageSettings(**model["backbone"]["image"]), under(TIMM_PREFIX, backbone.weights)
+    )

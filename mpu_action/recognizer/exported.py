@@ -1,7 +1,65 @@
+"""Opening a model on the fastest path that its folder and this machine have."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from mpu_action.recognizer.model_folder import Model, read_model
+import numpy as np
+
+from mpu_action.errors import InputError
+from mpu_action.recognizer.backbone import Arrays
+from mpu_action.recognizer.early_stop import EarlyStop
+from mpu_action.recognizer.export_folder import has_export, read_export, read_graph
+from mpu_action.recognizer.model_folder import EXPORT, Model, read_model
+from mpu_action.recognizer.notes import Notes
+from mpu_action.recognizer.onnx_backbones import onnx_backbone
+from mpu_action.recognizer.workers import worker_count
+from mpu_action.runtime import RUNTIMES, engines
 
 
 def open_model(folder: Path, runtime: str) -> Model:
-    return read_model(folder)
+    if runtime not in RUNTIMES:
+        raise InputError(f"the runtime is {runtime!r}; choose from {', '.join(RUNTIMES)}")
+    if runtime == "torch" or (runtime == "auto" and not has_export(folder)):
+        return read_model(folder)
+    model = read_model(folder, with_backbone_weights=False)
+    if not has_export(folder):
+        raise InputError(f"{folder}: {runtime} needs an export, which `mpu-action export` adds to the model")
+    try:
+        return _exported(model, folder, engines.first_working(runtime))
+    except InputError as error:
+        if runtime != "auto":
+            raise
+        Notes(quiet=False)(f"Predicting with torch, which is slower: {error}.")
+        return read_model(folder)
+
+
+def _exported(model: Model, folder: Path, engine: str) -> Model:
+    export = read_export(folder)
+    precision, threshold = export.precision, model.threshold + export.threshold_shift
+    if cause := engines.why_not(precision, engine):
+        Notes(quiet=False)(f"Predicting in float32, with the threshold for that: {cause}.")
+        precision, threshold = "float32", model.threshold
+    session = _CompiledMeanwhile(folder / EXPORT, engine, read_graph(folder, precision), precision)
+    stop = EarlyStop(export.early_stop, model.head, threshold)
+    backbone = onnx_backbone(model, session, export.view_frames, stop)
+    return replace(model, backbone=backbone, threshold=threshold, exported_from=folder.absolute())
+
+
+class _CompiledMeanwhile:
+    """A session that compiles while the first video is decoded."""
+
+    def __init__(self, place: Path, engine: str, graph: bytes, precision: str) -> None:
+        self._place, thread = place, ThreadPoolExecutor(1)
+        self._session = thread.submit(engines.open_session, engine, graph, precision, worker_count())
+        thread.shutdown(wait=False)
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        try:
+            return self._session.result()(inputs)
+        except Exception as error:  # each engine has errors of its own
+            cause = " ".join(str(error).split())[-300:]
+            raise InputError(
+                f"{self._place}: it does not run here ({cause}); try another --runtime"
+            ) from None

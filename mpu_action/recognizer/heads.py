@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mpu_action.frames.descriptor import ORDERED_PARTS, balance, descriptor, limited, part_slices
-from mpu_action.recognizer.backbone import Arrays
+from mpu_action.recognizer.backbone import Arrays, under
 from mpu_action.scoring.dirichlet import mpu
 from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.features import Mahalanobis
@@ -47,7 +47,7 @@ class FittedHead:
         width = max(part.stop for part in part_slices(self.settings["channels"]).values())
         if self.arrays["weight"].shape != (self.settings["classes"], width):
             raise ValueError("the head's settings do not fit its arrays")
-        if self.settings["scorer"] != ("fusion" if _under(_DISTANCE, self.arrays) else "mpu"):
+        if self.settings["scorer"] != ("fusion" if under(_DISTANCE, self.arrays) else "mpu"):
             raise ValueError(f"the head was not fitted for the scorer {self.settings['scorer']!r}")
 
     @classmethod
@@ -90,7 +90,7 @@ class FittedHead:
         logits = limited(points, self.settings["channels"]) @ self.arrays["weight"].T + self.arrays["bias"]
         distances = np.zeros(len(points))
         if self.settings["scorer"] == "fusion":
-            distance = Mahalanobis(**_under(_DISTANCE, self.arrays))
+            distance = Mahalanobis(**under(_DISTANCE, self.arrays))
             distances = distance.uncertainty(_appearance(points, self.settings["channels"]))
         return logits, np.column_stack([mpu(EVIDENCE.log_alpha(logits)), distances])
 
@@ -109,12 +109,12 @@ class CheckpointHead:
         self.settings, self.arrays = settings, arrays
         sets = []
         for role in ("train", "calibration"):
-            if part := _under(f"{role}.", arrays):
+            if part := under(f"{role}.", arrays):
                 groups = part["groups"]
-                sets.append(ScoredSet(role, role, groups, groups, part["labels"], _under("outputs.", part)))
+                sets.append(ScoredSet(role, role, groups, groups, part["labels"], under("outputs.", part)))
         evidence = settings["evidence"] and Evidence(**settings["evidence"])
         names = tuple(map(str, range(settings["classes"])))
-        scores = Scores(names, tuple(sets), settings["scorer"], {}, evidence, _under("last_layer.", arrays))
+        scores = Scores(names, tuple(sets), settings["scorer"], {}, evidence, under("last_layer.", arrays))
         self._judge = scorer_named(settings["scorer"]).build(scores)
 
     @classmethod
@@ -148,7 +148,3 @@ def _appearance(points: np.ndarray, channels: int) -> np.ndarray:
     constant coordinate, that scaling is nearly the same for all.
     """
     return np.column_stack([points[:, : part_slices(channels)["change"].stop], np.full(len(points), _LIFT)])
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}

@@ -57,14 +57,14 @@ class ImageBackbone:
     def features(self, clip: Clip, numbers: np.ndarray | None = None) -> Arrays:
         """A row for each moment: those at these frame numbers, or else 8 spread over the clip."""
         inputs = network_inputs(clip, self.image, numbers)
-        return {**self._see(inputs["pictures"], inputs["speed"]), "motion": inputs["motion"]}
+        return {**self._see(inputs), "motion": inputs["motion"]}
 
-    def _see(self, pictures: np.ndarray, speed: np.ndarray) -> Arrays:
+    def _see(self, inputs: Arrays) -> Arrays:
         import torch
 
         from mpu_action.recognizer.torch_weights import on_one_core
 
-        device = self._network.mean.device
+        device, pictures, speed = self._network.mean.device, inputs["pictures"], inputs["speed"]
         size = _CPU_FRAMES_AT_ONCE if device.type == "cpu" else len(pictures)
         with on_one_core(self._threads):
             batches = (torch.from_numpy(each).to(device).split(size) for each in (pictures, speed))

@@ -1,7 +1,5 @@
 """A model on disk: `model.json`, `backbone.safetensors` and `head.safetensors`. Reading one runs no code."""
 
-import hashlib
-import json
 import math
 import os
 from dataclasses import dataclass, field
@@ -11,16 +9,21 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load, save
 
-from mpu_action import __version__
 from mpu_action.errors import InputError
 from mpu_action.files import atomic_path, set_aside, write_text
 from mpu_action.recognizer.backbone import Backbone, restore_backbone
 from mpu_action.recognizer.heads import Head, restore_head
-from mpu_action.video.text import read_text
+from mpu_action.recognizer.stored import (
+    checked_bytes,
+    damage_reported,
+    read_versioned,
+    sha256,
+    versioned_text,
+)
 
 MANIFEST = "model.json"
 REPORT = "report"
-_FORMAT = "mpu-action model"
+EXPORT = "export"
 _VERSION = 1
 _PARTS = ("backbone", "head")
 
@@ -33,6 +36,7 @@ class Model:
     threshold: float  # unknown iff the uncertainty is above it
     keep: float
     training: dict[str, Any] = field(default_factory=dict)  # JSON values, for people to read
+    exported_from: Path | None = None  # an export stands in for the backbone and threshold of this folder
 
 
 def is_model_folder(folder: Path) -> bool:
@@ -51,71 +55,52 @@ def check_destination(folder: Path) -> None:
 def write_model(folder: Path, model: Model) -> None:
     """A model that is already there moves to a sub-folder."""
     check_destination(folder)
+    if model.exported_from is not None:
+        model = read_model(model.exported_from)
     contents = {
         part: save({name: np.require(values, requirements="C") for name, values in arrays.items()})
         for part, arrays in zip(_PARTS, (model.backbone.weights, model.head.arrays), strict=True)
     }
     manifest = {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "written_by": __version__,
         "class_names": list(model.class_names),
         "threshold": model.threshold,
         "keep": model.keep,
         "training": model.training,
         "backbone": model.backbone.settings,
         "head": model.head.settings,
-        "sha256": {part: hashlib.sha256(content).hexdigest() for part, content in contents.items()},
+        "sha256": {part: sha256(content) for part, content in contents.items()},
     }
-    text = json.dumps(manifest, indent=2, ensure_ascii=False) + "\n"
+    text = versioned_text("model", _VERSION, manifest)
     # The manifest is first out and last in, so an interrupted save never leaves a folder that loads.
-    set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in _PARTS), REPORT])
+    set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in _PARTS), REPORT, EXPORT])
     for part, content in contents.items():
         with atomic_path(folder / f"{part}.safetensors") as scratch:
             scratch.write_bytes(content)
     write_text(folder / MANIFEST, text)
 
 
-def read_model(folder: Path) -> Model:
-    file = folder / MANIFEST
-    if not file.is_file():
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not is_model_folder(folder):
         problem = f"not a model's folder, as it has no {MANIFEST}" if folder.exists() else "no such folder"
         raise InputError(f"{folder}: {problem}. `mpu-action fit` makes one")
-    try:
-        manifest = json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}, line {error.lineno}: the file is damaged ({error.msg})") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
-        raise InputError(f"{file}: this is not an mpu-action model")
-    version = manifest.get("version")
-    if isinstance(version, int) and version > _VERSION:
-        raise InputError(
-            f"{file}: the model has format version {version}, and mpu-action {__version__} reads up to "
-            f"{_VERSION}; upgrade mpu-action"
-        )
-    try:
-        weights, arrays = (
-            _arrays(folder / f"{part}.safetensors", manifest["sha256"][part]) for part in _PARTS
-        )
+    return read_versioned(folder / MANIFEST, "model", _VERSION)
+
+
+def read_model(folder: Path, with_backbone_weights: bool = True) -> Model:
+    manifest = read_manifest(folder)
+
+    def arrays(part: str) -> dict[str, np.ndarray]:
+        return load(checked_bytes(folder / f"{part}.safetensors", manifest["sha256"][part]))
+
+    with damage_reported(folder / MANIFEST):
+        weights = arrays("backbone") if with_backbone_weights else {}
         names, threshold = manifest["class_names"], float(manifest["threshold"])
-        head = restore_head(manifest["head"], arrays)
-        if version != _VERSION or not math.isfinite(threshold):
-            raise ValueError(f"the version is {version!r} and the threshold {threshold}")
+        head = restore_head(manifest["head"], arrays("head"))
+        if not math.isfinite(threshold):
+            raise ValueError(f"the threshold is {threshold}")
         if not isinstance(names, list) or len(names) != manifest["head"]["classes"]:
             raise ValueError(f"class_names must list {manifest['head']['classes']} names")
         backbone = restore_backbone(manifest["backbone"], weights)
         return Model(
             tuple(map(str, names)), backbone, head, threshold, manifest["keep"], manifest["training"]
         )
-    except (KeyError, TypeError, ValueError) as error:
-        cause = f"{error} is missing or not known" if isinstance(error, KeyError) else error
-        raise InputError(f"{file}: the file is damaged: {cause}") from None
-
-
-def _arrays(file: Path, sha256: str) -> dict[str, np.ndarray]:
-    if not file.is_file():
-        raise InputError(f"{file}: the file is missing; copy the model's whole folder")
-    content = file.read_bytes()
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise InputError(f"{file}: the file is damaged, cut off or from another model; copy the folder again")
-    return load(content)

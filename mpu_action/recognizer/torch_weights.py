@@ -16,13 +16,18 @@ def as_arrays(state: Mapping[str, torch.Tensor]) -> Arrays:
     }
 
 
-def ready_to_predict(module: torch.nn.Module, weights: Arrays) -> None:
-    """Load strictly and without copying, stop training, and move to the GPU if there is one."""
+def load_arrays(module: torch.nn.Module, weights: Arrays) -> None:
+    """Strictly, and without copying."""
     try:
         module.load_state_dict({name: torch.from_numpy(each) for name, each in weights.items()}, assign=True)
     except RuntimeError as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"the backbone's weights do not fit its architecture: {cause}") from None
+
+
+def ready_to_predict(module: torch.nn.Module, weights: Arrays) -> None:
+    """Load, stop training, and move to the GPU if there is one."""
+    load_arrays(module, weights)
     module.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
 

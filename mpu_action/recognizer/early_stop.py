@@ -1,0 +1,45 @@
+"""Answering from a video's first views, where the remaining ones are unlikely to change the answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpu_action.recognizer.backbone import Arrays
+from mpu_action.recognizer.heads import Head
+
+FEWEST_CLIPS = 10
+_COVERED = 0.9  # of the calibration clips move less than the slack
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    """`slacks` says, after 1, 2, … views, how far the best class's lead and the uncertainty may yet move."""
+
+    slacks: list[list[float]]
+    head: Head
+    threshold: float
+
+    @classmethod
+    def calibrated(cls, clips: Sequence[Sequence[Arrays]], head: Head, threshold: float) -> "EarlyStop":
+        """From each clip's outputs after each of its views."""
+        slacks: list[list[float]] = []
+        while len(longer := [each for each in clips if len(each) > len(slacks) + 1]) >= FEWEST_CLIPS:
+            moves = []
+            for outputs in longer:
+                early, final = outputs[len(slacks)], outputs[-1]
+                best, uncertainty = head.judge(early)
+                moves.append([_lead(final, best) - _lead(early, best), head.judge(final)[1] - uncertainty])
+            slacks.append(np.quantile(np.abs(moves), _COVERED, axis=0, method="higher").tolist())
+        return cls(slacks, head, threshold)
+
+    def is_decided(self, views: int, outputs: Arrays) -> bool:
+        if views > len(self.slacks):
+            return False
+        lead_slack, uncertainty_slack = self.slacks[views - 1]
+        best, uncertainty = self.head.judge(outputs)
+        return _lead(outputs, best) > lead_slack and abs(uncertainty - self.threshold) > uncertainty_slack
+
+
+def _lead(outputs: Arrays, best: int) -> float:
+    return float(outputs["logits"][best] - np.delete(outputs["logits"], best).max())

@@ -1,0 +1,81 @@
+"""Backbones whose network is an ONNX session. They import neither torch nor MMAction2."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mpu_action.frames.inputs import ImageSettings, network_inputs
+from mpu_action.frames.moments import MOMENTS_PER_CLIP, Clip
+from mpu_action.recognizer.backbone import Arrays, Backbone
+from mpu_action.recognizer.checkpoint_backbone import with_motion
+from mpu_action.recognizer.early_stop import EarlyStop
+from mpu_action.recognizer.image_backbone import ImageBackbone
+from mpu_action.recognizer.model_folder import Model
+from mpu_action.runtime.engines import Session
+from mpu_action.runtime.views import ViewReader
+from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.probabilities import softmax
+
+
+class OnnxImageBackbone(ImageBackbone):
+    def __init__(self, model: Model, session: Session) -> None:
+        super().__init__(model.backbone.settings, {})
+        self._session = session
+
+    def start(self) -> None: ...
+
+    def _see(self, inputs: Arrays) -> Arrays:
+        """The graph takes one clip's number of moments at a time. Its logits serve other programs."""
+        count, parts = len(inputs["pictures"]), []
+        for start in range(0, count, MOMENTS_PER_CLIP):
+            rows = np.arange(start, start + MOMENTS_PER_CLIP).clip(max=count - 1)
+            parts.append(self._session({name: values[rows] for name, values in inputs.items()}))
+        return {name: np.concatenate([part[name] for part in parts])[:count] for name in ("moving", "scene")}
+
+
+class OnnxCheckpointBackbone:
+    """For I3D and TSM it runs one view at a time. A fine-tuned model of `fit` has a single view."""
+
+    def __init__(
+        self, model: Model, session: Session, view_frames: int | None, stop: EarlyStop | None
+    ) -> None:
+        self.settings = model.backbone.settings
+        self.weights: Arrays = {}
+        self._session, self._stop = session, stop
+        self._views = ViewReader(self.settings["pipeline"], view_frames) if view_frames else None
+        self._evidence = (settings := model.head.settings.get("evidence")) and Evidence(**settings)
+
+    def start(self) -> None: ...
+
+    def features(self, clip: Clip) -> Arrays:
+        for views, outputs in enumerate(self.after_each_view(clip), 1):
+            if self._stop and self._stop.is_decided(views, outputs):
+                break
+        return outputs if self.settings["whole"] else with_motion(outputs["steps"], clip)
+
+    def after_each_view(self, clip: Clip) -> Iterator[Arrays]:
+        """The mean outputs of the views so far."""
+        sums: Arrays = {}
+        seen = 0
+        for inputs, repeats in self._inputs(clip):
+            seen += repeats
+            for name, values in self._session(inputs).items():
+                sums[name] = sums.get(name, 0) + repeats * values
+            outputs = {name: values / seen for name, values in sums.items()}
+            if self._evidence:
+                outputs["probabilities"] = softmax(self._evidence.log_alpha(outputs["logits"][None]))[0]
+            yield outputs
+
+    def _inputs(self, clip: Clip) -> Iterator[tuple[Arrays, int]]:
+        if self._views is None:
+            yield network_inputs(clip, ImageSettings(**self.settings["model"]["backbone"]["image"])), 1
+        else:
+            yield from (({"frames": view.pixels()}, view.repeats) for view in self._views.read(clip))
+
+
+def onnx_backbone(
+    model: Model, session: Session, view_frames: int | None, stop: EarlyStop | None = None
+) -> Backbone:
+    if isinstance(model.backbone, ImageBackbone):
+        return OnnxImageBackbone(model, session)
+    return OnnxCheckpointBackbone(model, session, view_frames, stop)

@@ -1,0 +1,132 @@
+"""OpenVINO and ONNX Runtime behind one interface, with their telemetry off."""
+
+import ctypes.util
+import os
+import queue
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from mpu_action.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+
+_CORES_A_STREAM = 4  # more cores gain little on one input
+# OpenVINO's converter, which we do not use, reports to its maker as it is imported.
+_OPENVINO_REPORTERS = ("openvino.tools.ovc", "openvino_telemetry")
+
+
+class Session(Protocol):
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        """Safe in many threads."""
+
+
+class OpenVINOSession:
+    def __init__(self, graph: bytes, cores: int, bfloat16: bool = False) -> None:
+        core, streams = _openvino_core(), max(1, cores // _CORES_A_STREAM)
+        settings = {
+            "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",  # by default it would choose itself
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+            "INFERENCE_NUM_THREADS": str(cores),
+            "NUM_STREAMS": str(streams),
+            "ENABLE_CPU_PINNING": "NO",  # the decoders need the same cores
+        }
+        compiled = core.compile_model(core.read_model(graph), "CPU", settings)
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        request = self._idle.get()
+        try:
+            outputs = request.infer(dict(inputs), share_inputs=True)
+        finally:
+            self._idle.put(request)
+        return {name: values for port, values in outputs.items() for name in port.get_names()}
+
+
+class OnnxRuntimeSession:
+    def __init__(self, graph: bytes, cores: int) -> None:
+        onnxruntime = _onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = cores, 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        providers = ["CUDAExecutionProvider"] * _onnxruntime_has_gpu() + ["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(graph, options, providers)
+        self._names = [each.name for each in self._session.get_outputs()]
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        return dict(zip(self._names, self._session.run(self._names, dict(inputs)), strict=True))
+
+
+def open_session(engine: str, graph: bytes, precision: str, cores: int) -> Session:
+    if engine == "openvino":
+        return OpenVINOSession(graph, cores, bfloat16=precision == "bfloat16")
+    return OnnxRuntimeSession(graph, cores)
+
+
+def first_working(runtime: str) -> str:
+    """`runtime` is an engine, or "auto" for the fastest."""
+    starters, causes = {"openvino": _openvino_core, "onnxruntime": _onnxruntime}, []
+    if runtime == "auto":
+        names = list(reversed(starters) if _onnxruntime_has_gpu() else starters)
+    else:
+        names = [runtime]
+    for name in names:
+        try:
+            starters[name]()
+        except (ImportError, OSError, RuntimeError) as error:
+            causes.append(f"{name} cannot start ({error})")
+        else:
+            return name
+    raise InputError(" and ".join(causes))
+
+
+def why_not(precision: str, engine: str) -> str | None:
+    """None if this working engine runs that precision here."""
+    if precision != "float32" and engine != "openvino":
+        return f"{precision} needs OpenVINO"
+    if precision == "bfloat16" and "BF16" not in _openvino_core().get_property(
+        "CPU", "OPTIMIZATION_CAPABILITIES"
+    ):
+        return "this CPU has no bfloat16"
+    return None
+
+
+def _onnxruntime_has_gpu() -> bool:
+    """By its files and the driver, since importing it to ask would slow every start."""
+    spec = find_spec("onnxruntime")
+    if not (spec and spec.origin and any(Path(spec.origin).parent.glob("capi/*providers_cuda*"))):
+        return False
+    return bool(ctypes.util.find_library("cuda") or ctypes.util.find_library("nvcuda"))
+
+
+@cache
+def _openvino_core() -> Any:
+    with _not_importable(_OPENVINO_REPORTERS):
+        return import_module("openvino").Core()
+
+
+def _onnxruntime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read once, at the import
+    onnxruntime = import_module("onnxruntime")
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+@contextmanager
+def _not_importable(names: tuple[str, ...]) -> Iterator[None]:
+    absent = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
