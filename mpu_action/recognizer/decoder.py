@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
 _FRAMES_AN_ANSWER = 8
+# Ctrl-C is the parent's to handle. A new session would also lose the parent's share of the CPU on Linux.
+_OWN_GROUP: dict[str, Any] = (
+    {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
+)
 # Not `multiprocessing`, which would run the user's script again unless it guards its main code.
 _PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {__name__} import serve; serve()"
 
@@ -77,7 +81,7 @@ class IsolatedReader:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # Ctrl-C is the parent's to handle
+            **_OWN_GROUP,
         )
         assert process.stdin and process.stdout
         gave_up = threading.Event()
