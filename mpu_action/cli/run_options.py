@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="DIR", help="the data, in place of the config's data.root")
-    parser.add_argument("--amp", action="store_true", help="use mixed precision")
+    parser.add_argument(
+        "--amp", action=argparse.BooleanOptionalAction, help="use mixed precision (default: on a GPU alone)"
+    )
     parser.add_argument(
         "--cfg-options",
         nargs="+",

@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mpu_action.engine.test import save_results, score_checkpoint
+    from mpu_action.engine.test import plan_test, run_test, save_results
+    from mpu_action.recognizer.bridges import ModelSaver, read_weights
 
     flags = {
         "open_set.threshold_from": args.threshold_from,
@@ -34,12 +35,9 @@ def run(args: argparse.Namespace) -> None:
         "randomness.seed": args.seed,
     }
     config = config_from(args, flags)
-    saver = None
-    if args.save_model:
-        from mpu_action.recognizer.bridges import ModelSaver
-
-        saver = ModelSaver(args.save_model, config, args.checkpoint)
-    scores = score_checkpoint(config, args.checkpoint, amp=args.amp)
+    plan = plan_test(config, args.checkpoint, read_weights)
+    saver = ModelSaver(args.save_model, plan) if args.save_model else None
+    scores = run_test(plan, args.amp)
     if scores is not None:
         print(save_results(scores, Path(config.work_dir)))
         if saver is not None:

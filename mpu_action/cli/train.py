@@ -25,8 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.train import train
+    from mpu_action.recognizer.bridges import read_weights
 
     config = config_from(args, {"load_from": args.load_from, "randomness.seed": args.seed})
-    checkpoint = train(config, resume=args.resume == "auto" or args.resume or False, amp=args.amp)
+    resume = args.resume == "auto" or args.resume or False
+    checkpoint = train(config, resume, args.amp, read_weights)
     if checkpoint is not None:
         print(f"Trained {checkpoint}")

@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,23 +37,32 @@ class Checkpoint:
         """Empty for checkpoints from elsewhere."""
         return self.meta.get(RECORD_KEY, {})
 
+    def digest(self) -> str:
+        """Of the weights alone."""
+        hashed = hashlib.sha256()
+        for key in sorted(self.weights):
+            hashed.update(self.weights[key].detach().flatten().view(torch.uint8).numpy().data)
+        return hashed.hexdigest()
+
     def fits_classes(self, class_names: tuple[str, ...] | None) -> bool:
         """False only where both sides have names and they differ."""
         stored = self.record.get("class_names")
         return stored is None or class_names is None or tuple(stored) == class_names
 
 
-def read_checkpoint(source: str | Path, class_order: tuple[str, ...] | None = None) -> Checkpoint:
-    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors.
+# Takes a source, and the order of classes that the run has. The command line's also reads a model's folder.
+WeightsReader = Callable[[str | Path, tuple[str, ...] | None], Checkpoint]
 
-    A model's folder will do too. If it has the classes of `class_order`, its head is put in that order.
-    """
+
+def read_weights_file(source: str | Path, class_order: tuple[str, ...] | None) -> Checkpoint:
+    """The plain `WeightsReader`. A file's head stays in its own order."""
+    return read_checkpoint(source)
+
+
+def read_checkpoint(source: str | Path) -> Checkpoint:
+    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors."""
     source = str(source)
     path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else as_path(source)
-    if path.is_dir():
-        from mpu_action.recognizer.bridges import as_checkpoint
-
-        return as_checkpoint(path, class_order)
     if not path.is_file():
         raise InputError(f"{source}: no such checkpoint file")
     try:

@@ -56,8 +56,9 @@ class SafeCheckpointHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._saved_epoch = runner.epoch
-        for left_by_a_kill in Path(runner.work_dir).glob(".*.partial.pth"):
-            left_by_a_kill.unlink(missing_ok=True)
+        if runner.rank == 0:
+            for left_by_a_kill in Path(runner.work_dir).glob(".*.partial.pth"):
+                left_by_a_kill.unlink(missing_ok=True)
 
     # An epoch is saved only after its validation, or a kill between the two would lose a best epoch.
     def before_train_epoch(self, runner: Runner) -> None:

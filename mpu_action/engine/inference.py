@@ -8,8 +8,10 @@ import torch
 from mmengine.dist import collect_results
 from mmengine.runner import autocast
 from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 from mpu_action.datasets.source import Unreadable
+from mpu_action.engine.processes import COLLECT_BY_MESSAGES
 from mpu_action.engine.runner import QuietRunner
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
@@ -39,13 +41,18 @@ def score_set(runner: QuietRunner, loader: DataLoader, samples: ScoredSet, amp: 
     loader.collate_fn = _CollateReadable(loader.collate_fn)
     runner.model.eval()
     rows: list[Row] = []
-    with progress_bar(f"score {samples.name}", len(loader.sampler), "sample") as bar:  # type: ignore[arg-type]
+    share = len(loader.sampler)  # type: ignore[arg-type]
+    with (
+        progress_bar(f"score {samples.name}", share, "sample")
+        if runner.rank == 0
+        else tqdm(disable=True) as bar
+    ):
         for batch, faults in loader:
             with torch.no_grad(), autocast(enabled=amp):
                 predictions = iter(() if batch is None else runner.model.test_step(batch))
             rows += [fault or _as_arrays(next(predictions).get(OUTPUTS_FIELD)) for fault in faults]
             bar.update(len(faults))
-    gathered = collect_results(rows, len(samples.ids), "cpu")
+    gathered = collect_results(rows, len(samples.ids), COLLECT_BY_MESSAGES)
     return None if gathered is None else _assemble(samples, gathered)
 
 

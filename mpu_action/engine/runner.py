@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,16 +10,21 @@ from typing import Any
 
 import torch
 from mmaction.utils import register_all_modules
+from mmengine.dist import is_distributed
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
+from torch.utils.data import DataLoader
 
 from mpu_action import models  # noqa: F401
 from mpu_action.engine.checks import check_optimizer, check_tsm_settings
 from mpu_action.engine.config import RunConfig
+from mpu_action.engine.processes import check_launcher, join_processes
 from mpu_action.errors import InputError
 from mpu_action.files import write_text
+from mpu_action.models.quick_training import use_quick_training
+from mpu_action.models.temporal_shift import use_quick_shift
 from mpu_action.speed import reuse_freed_memory, use_channels_last
 
 _run_numbers = itertools.count(1)
@@ -45,15 +50,27 @@ class QuietRunner(Runner):
                 handler.addFilter(_is_worth_showing)
         return logger
 
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if self.distributed and not is_distributed():
+            join_processes(self.launcher, env_cfg.get("dist_cfg", {}))
+        warnings.filterwarnings("ignore", "Setting (OMP|MKL)_NUM_THREADS")  # too late to affect this process
+        super().setup_env(env_cfg)
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        if isinstance(dataloader, dict):
+            dataloader = {"pin_memory": torch.cuda.is_available(), **dataloader}
+        return Runner.build_dataloader(dataloader, *args, **kwargs)
+
     def build_model(self, model: Any) -> nn.Module:
         built = super().build_model(model)
-        if self.cfg.get(
-            "channels_last"
-        ):  # not by default, since some stock models call `view` on activations
-            use_channels_last(built)
+        # Backbones freeze their stages only here, and a distributed wrapper would wait for their gradients.
+        built.train()
+        tune_model(built, self.cfg)
         return built
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
+        warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # MMEngine passes it too
         if self.distributed and not torch.cuda.is_available():  # MMEngine would name a GPU
             unused = self.cfg.get("find_unused_parameters", False)
             return MMDistributedDataParallel(model, broadcast_buffers=False, find_unused_parameters=unused)
@@ -65,6 +82,14 @@ class QuietRunner(Runner):
             write_text(Path(self.log_dir) / "config.py", self.cfg.pretty_text)
 
 
+def tune_model(model: nn.Module, config: RunConfig) -> None:
+    """Speeds that change its results only by rounding."""
+    use_quick_shift(model)
+    if config.get("channels_last"):  # not by default, since some stock models call `view` on activations
+        use_channels_last(model)
+        use_quick_training(model)
+
+
 def _is_worth_showing(record: logging.LogRecord) -> bool:
     harmless = ("FileClient", "HardDiskBackend", "is skipped since its requires_grad=False")
     return not any(text in record.getMessage() for text in harmless)
@@ -73,24 +98,13 @@ def _is_worth_showing(record: logging.LogRecord) -> bool:
 def build_runner(config: RunConfig, runner_class: type[QuietRunner] = QuietRunner) -> Any:
     check_tsm_settings(config)
     check_optimizer(config)
+    check_launcher(config.get("launcher"))
     reuse_freed_memory()
     register_all_modules(init_default_scope=False)
     # Loggers and message hubs are shared by name, and runs in one process can start in the same second.
     config.experiment_name = f"{config.get('experiment_name') or config.name}_{next(_run_numbers)}"
-    if config.get("launcher") == "pytorch" and "RANK" not in os.environ:
-        raise InputError("--launcher pytorch is for processes that torchrun has started")
-    if config.get("launcher", "none") != "none" and not torch.cuda.is_available():
-        _join_cpu_processes(config.launcher)
     with config_errors(config):
         return runner_class.from_cfg(config)
-
-
-def _join_cpu_processes(launcher: str) -> None:
-    """MMEngine's launchers pick a GPU first, and so fail where there is none."""
-    if launcher != "pytorch":
-        raise InputError(f"--launcher {launcher} needs a GPU; on CPUs use torchrun with --launcher pytorch")
-    if not torch.distributed.is_initialized():
-        torch.distributed.init_process_group("gloo")
 
 
 @contextmanager

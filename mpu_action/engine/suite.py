@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from mpu_action.engine.checkpoints import epoch_checkpoints, read_checkpoint
+from mpu_action.engine.checkpoints import WeightsReader, epoch_checkpoints, read_checkpoint, read_weights_file
 from mpu_action.engine.config import RunConfig, digest_of, find_config, load_config, shipped_configs
 from mpu_action.engine.data import open_data
 from mpu_action.engine.open_set import open_set_settings
+from mpu_action.engine.precision import uses_amp
+from mpu_action.engine.processes import is_one_of_torchrun_s
 from mpu_action.engine.runner import config_errors
 from mpu_action.engine.test import save_results, score_checkpoint
 from mpu_action.engine.train import train
@@ -18,21 +20,30 @@ from mpu_action.report.results import RESULT_NAMES, write_comparison, write_resu
 
 
 def run_suite(
-    names: Sequence[str], seeds: Sequence[int], work_dir: Path, options: Mapping[str, Any], amp: bool = False
+    names: Sequence[str],
+    seeds: Sequence[int],
+    work_dir: Path,
+    options: Mapping[str, Any],
+    amp: bool | None = None,
+    read_weights: WeightsReader = read_weights_file,
 ) -> str:
     """Returns the comparison as text."""
     # All runs are checked first, so that a fault in the last does not wait for hours of training.
     runs = []
     for path in _config_files(names):
-        digest = _digest_of_settings(load_config(path, options), amp)
+        digest = _digest_of_settings(load_config(path, options), uses_amp(amp))
         for seed in dict.fromkeys(seeds):
             own = {"randomness.seed": seed, "work_dir": str(work_dir / path.stem / f"seed-{seed}")}
             runs.append(load_config(path, {**options, **own, "open_set.run.digest": digest}))
+    if is_one_of_torchrun_s() or any(config.get("launcher", "none") != "none" for config in runs):
+        raise InputError("a suite runs in one process; for many, use train and test with --launcher")
     pending = [config for config in runs if not _is_finished(config)]
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
     for number, config in enumerate(pending, start=len(runs) - len(pending) + 1):
         print(f"\nRun {number} of {len(runs)}: {config.name}, seed {config.randomness.seed}", flush=True)
-        scores = score_checkpoint(config, train(config, resume=True, amp=amp), amp=amp)
+        scores = score_checkpoint(
+            config, train(config, resume=True, amp=amp, read_weights=read_weights), amp=amp
+        )
         assert scores is not None  # there is one process
         save_results(scores, Path(config.work_dir))
     return write_comparison([Path(config.work_dir) for config in runs], work_dir / "comparison")

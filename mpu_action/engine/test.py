@@ -1,23 +1,27 @@
 """Testing, from a config and a checkpoint to a score file and its results."""
 
 import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mpu_action.datasets.source import DataSource, SetToScore
 from mpu_action.engine.checkpoints import (
     BEST_NAME,
     Checkpoint,
+    WeightsReader,
     checkpoint_to_test,
     epoch_checkpoints,
     epoch_of,
-    read_checkpoint,
+    read_weights_file,
 )
-from mpu_action.engine.config import RunConfig
+from mpu_action.engine.config import RunConfig, digest_of
 from mpu_action.engine.data import open_data, scoring_loader_for
 from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.inference import score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
+from mpu_action.engine.precision import uses_amp
+from mpu_action.engine.processes import plain_peer_errors, require_agreement
 from mpu_action.engine.recipe import recipe_of, require_same_method
 from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
@@ -25,6 +29,7 @@ from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import SCORES_NAME, save_scores
 from mpu_action.files import set_aside
+from mpu_action.models.quick_inference import ready_for_inference
 from mpu_action.report.results import RESULT_NAMES, write_results
 from mpu_action.scoring.scores import Scores
 
@@ -34,24 +39,51 @@ _NOT_FOR_TESTING = (
 )
 
 
+@dataclass(frozen=True)
+class PlannedTest:
+    """What a test reads before it starts, found to fit together."""
+
+    config: RunConfig
+    settings: OpenSetSettings
+    source: DataSource
+    sets: list[SetToScore]
+    checkpoint: Checkpoint
+
+
 def score_checkpoint(
-    config: RunConfig, checkpoint_path: str | Path | None = None, amp: bool = False
+    config: RunConfig, checkpoint_path: str | Path | None = None, amp: bool | None = None
 ) -> Scores | None:
-    """Run the model over every set of the config's data. None on all ranks but the first."""
+    """Run the model over every set of the config's data. None on all ranks but the first.
+
+    `amp` is mixed precision, by default on a GPU alone.
+    """
+    return run_test(plan_test(config, checkpoint_path), amp)
+
+
+def plan_test(
+    config: RunConfig, checkpoint_path: str | Path | None, read_weights: WeightsReader = read_weights_file
+) -> PlannedTest:
     config = copy.deepcopy(config)
     with config_errors(config):
         source = open_data(config)
         sets = source.sets_to_score()
-        loaders = [scoring_loader_for(config, each.dataset) for each in sets]
     settings = open_set_settings(config)
     settings.require_threshold_set(sets, config.data.root)
-    checkpoint = read_checkpoint(
+    checkpoint = read_weights(
         checkpoint_path or checkpoint_to_test(Path(config.work_dir)), source.class_names
     )
     take_frame_settings(config, lambda: checkpoint)
     if not checkpoint.fits_classes(source.class_names):
         raise InputError(f"{checkpoint.source} was trained on other classes than those of {config.data.root}")
     require_same_method(config, checkpoint)
+    return PlannedTest(config, settings, source, sets, checkpoint)
+
+
+@plain_peer_errors()
+def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
+    config, settings, checkpoint = copy.deepcopy(plan.config), plan.settings, plan.checkpoint
+    with config_errors(config):
+        loaders = [scoring_loader_for(config, each.dataset) for each in plan.sets]
     notes = _run_notes(config, settings, checkpoint)
     config.update(dict.fromkeys(_NOT_FOR_TESTING), resume=False)
     config.randomness = {"seed": (config.get("randomness") or {}).get("seed") or 0}
@@ -63,21 +95,25 @@ def score_checkpoint(
             f"{config.filename}: {type(head).__name__} keeps no open-set outputs. "
             "SoftmaxTSMHead and SoftmaxI3DHead load the same checkpoints"
         )
+    if runner.distributed:
+        require_agreement("checkpoint", checkpoint.digest())
+        require_agreement("lists", digest_of([each.samples.ids.tolist() for each in plan.sets]))
     load_for_testing(runner.bare_model, checkpoint)
+    ready_for_inference(runner.bare_model)
     runner.say(f"Loaded the whole model from {checkpoint.source}.")
     if "stopped_at" in notes:
         runner.say(f"Warning: its training is unfinished, at epoch {notes['stopped_at']}.")
     rehearse_test(runner, loaders[0], settings)
     scored = []
     with plain_worker_errors():
-        for each, loader in zip(sets, loaders, strict=True):
+        for each, loader in zip(plan.sets, loaders, strict=True):
             with config_errors(config):
                 built = runner.build_dataloader(loader, seed=runner.seed)
-            scored.append(score_set(runner, built, each.samples, amp))
+            scored.append(score_set(runner, built, each.samples, uses_amp(amp)))
     if runner.rank != 0:
         return None
     scores = Scores(
-        class_names=source.class_names,
+        class_names=plan.source.class_names,
         sets=tuple(each for each in scored if each is not None),
         scorer=head.scorer,
         methods={},
@@ -85,7 +121,7 @@ def score_checkpoint(
         last_layer={name: values.float().cpu().numpy() for name, values in head.last_layer().items()},
         threshold_from=settings.threshold_from,
         keep=settings.keep,
-        protocol=source.protocol,
+        protocol=plan.source.protocol,
         run=notes,
     )
     return replace(scores, methods=settings.rows_for(scores))

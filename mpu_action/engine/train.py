@@ -2,31 +2,32 @@
 
 import copy
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import torch
-from mmengine.hooks import Hook
-from mmengine.optim import OptimWrapper
-from mmengine.registry import OPTIM_WRAPPERS
+from mmengine.dist import barrier
+from mmengine.hooks import Hook, SyncBuffersHook
 
 from mpu_action.datasets.source import DataSource
 from mpu_action.engine.checkpoints import (
     FORMAT_VERSION,
     RECORD_KEY,
     Checkpoint,
+    WeightsReader,
     checkpoint_to_test,
     epoch_checkpoints,
     epoch_of,
     read_checkpoint,
+    read_weights_file,
 )
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import loader_for, open_data, scoring_loader_for
 from mpu_action.engine.frame_settings import take_frame_settings
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.open_set import open_set_settings
+from mpu_action.engine.precision import set_training_precision
+from mpu_action.engine.processes import COLLECT_BY_MESSAGES, plain_peer_errors, require_agreement
 from mpu_action.engine.recipe import require_same_method
 from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
@@ -39,8 +40,11 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
+    read_weights: WeightsReader
     _val_loop: Any
     optim_wrapper: Any
+    param_schedulers: Any
+    auto_scale_lr: Any
 
     def build_all_for_training(self) -> None:
         """`train` would build these itself, where a wrong setting cannot be told from a crash."""
@@ -48,11 +52,14 @@ class _TrainingRunner(QuietRunner):
             raise ValueError("the training set is smaller than one batch")
         if self._val_loop is not None:
             self._val_loop = self.build_val_loop(self._val_loop)
-        unscheduled = self.optim_wrapper
-        # A trial, since schedulers change their optimiser's learning rate as they are built.
-        self.optim_wrapper = self.build_optim_wrapper(copy.deepcopy(unscheduled))
-        self.build_param_scheduler(copy.deepcopy(self.param_schedulers or []))
-        self.optim_wrapper = unscheduled
+            for metric in self._val_loop.evaluator.metrics:
+                if metric.collect_dir is None:
+                    metric.collect_device = COLLECT_BY_MESSAGES
+        self.optim_wrapper = self.build_optim_wrapper(self.optim_wrapper)
+        self.scale_lr(self.optim_wrapper, self.auto_scale_lr)
+        self.auto_scale_lr = None  # or `train` would scale again
+        if self.param_schedulers is not None:
+            self.param_schedulers = self.build_param_scheduler(self.param_schedulers)
 
     def load_or_resume(self) -> None:
         if self.resume_from is not None:
@@ -60,8 +67,14 @@ class _TrainingRunner(QuietRunner):
             self.say(
                 f"Resumed from {self.resume_from.source}, after epoch {self.epoch} of {self.max_epochs}."
             )
-        elif self.cfg.get("load_from"):
-            self.say(load_for_fine_tuning(self.bare_model, str(self.cfg.load_from), self.class_names))
+            if self.iter != self.epoch * len(self.train_dataloader):
+                self.say(
+                    f"Warning: an epoch had {self.iter // max(self.epoch, 1)} steps and now has "
+                    f"{len(self.train_dataloader)}, which shifts a learning rate that is scheduled by step. "
+                    "Has the number of processes, the batch size or the data changed?"
+                )
+        elif start := self.cfg.get("load_from"):
+            self.say(load_for_fine_tuning(self.bare_model, str(start), self.class_names, self.read_weights))
         else:
             self.say("No load_from is set: the weights start as the model initialises them.")
 
@@ -89,23 +102,33 @@ class _RecordHook(Hook):
         )
 
 
-def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = False) -> Path | None:
+@plain_peer_errors()
+def train(
+    config: RunConfig,
+    resume: bool | str | Path = False,
+    amp: bool | None = None,
+    read_weights: WeightsReader = read_weights_file,
+) -> Path | None:
     """Returns the checkpoint to test, on the first rank.
 
-    `resume` is a checkpoint, or True for the work folder's last one if it has any.
+    `resume` is a checkpoint, or True for the work folder's last one if it has any. `amp` is mixed
+    precision, by default on a GPU alone. `read_weights` reads the config's `load_from`.
     """
     config = copy.deepcopy(config)
     work_dir = Path(config.work_dir)
     settings = open_set_settings(config)
     resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
-    start = config.get("load_from")
-    take_frame_settings(config, lambda: resume_from or (read_checkpoint(start) if start else None))
-    class_names = test_loader = None
-    if config.get("data"):
+    with config_errors(config):
+        source = open_data(config) if config.get("data") else None
+    class_names = None if source is None else source.class_names
+    start, read_weights = config.get("load_from"), cache(read_weights)
+    take_frame_settings(
+        config, lambda: resume_from or (read_weights(str(start), class_names) if start else None)
+    )
+    test_loader = None
+    if source is not None:
         with config_errors(config):
-            source = open_data(config)
             _attach_data(config, source)
-            class_names = source.class_names
             if config.get("test_dataloader"):
                 test_loader = scoring_loader_for(config, source.training_set())
     _settle_seed(config, resume_from)
@@ -121,37 +144,28 @@ def train(config: RunConfig, resume: bool | str | Path = False, amp: bool = Fals
         "config": config.as_json_values(),
     }
     hooks = [EpochSeedHook(), _take_checkpoint_hook(config), ProgressHook(), _RecordHook(record)]
-    if amp:
-        _use_mixed_precision(config)
+    set_training_precision(config, amp)
     if config.get("load_from") or resume_from is not None:
         _skip_backbone_download(config)
     config.update(test_dataloader=None, test_cfg=None, test_evaluator=None)
 
     runner: _TrainingRunner = build_runner(config, _TrainingRunner)
-    runner.class_names, runner.resume_from = class_names, resume_from
+    runner.class_names, runner.resume_from, runner.read_weights = class_names, resume_from, read_weights
+    if runner.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in runner.hooks):
+        hooks.append(SyncBuffersHook())  # or each rank would validate other statistics than those saved
     for hook in hooks:
         runner.register_hook(hook)
     with config_errors(config):
         runner.build_all_for_training()
+    if runner.distributed:
+        require_agreement("training set", (class_names, len(runner.train_dataloader.dataset)))
+        require_agreement("checkpoint to resume", resume_from and resume_from.digest())
     if test_loader is not None:
         rehearse_test(runner, test_loader, settings)
     with plain_worker_errors():
         runner.train()
+    barrier()  # no rank goes on before the last checkpoint is whole
     return checkpoint_to_test(work_dir) if runner.rank == 0 else None
-
-
-@OPTIM_WRAPPERS.register_module()
-class _BFloat16OptimWrapper(OptimWrapper):
-    """MMEngine's wrapper refuses the CPU. bfloat16 has the range of float32, so the loss needs no scaling."""
-
-    @contextmanager
-    def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
-            yield
-
-
-def _use_mixed_precision(config: RunConfig) -> None:
-    config.optim_wrapper.type = "AmpOptimWrapper" if torch.cuda.is_available() else "_BFloat16OptimWrapper"
 
 
 def _checkpoint_to_resume(work_dir: Path, resume: bool | str | Path) -> Checkpoint | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from mpu_action.engine.checkpoints import Checkpoint, read_checkpoint
+from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, read_weights_file
 from mpu_action.errors import InputError
 
 TIMM_PREFIX = "timm:"
@@ -26,7 +26,12 @@ def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
     model.load_state_dict(given, strict=False)
 
 
-def load_for_fine_tuning(model: nn.Module, source: str, class_names: tuple[str, ...] | None) -> str:
+def load_for_fine_tuning(
+    model: nn.Module,
+    source: str,
+    class_names: tuple[str, ...] | None,
+    read: WeightsReader = read_weights_file,
+) -> str:
     """Load the whole backbone, and the head where it is for the same classes. Returns what was loaded.
 
     `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet.
@@ -38,7 +43,7 @@ def load_for_fine_tuning(model: nn.Module, source: str, class_names: tuple[str, 
         given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
         same_classes = False
     else:
-        checkpoint = read_checkpoint(source, class_names)
+        checkpoint = read(source, class_names)
         given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)

@@ -3,34 +3,30 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from mpu_action.engine.checkpoints import RECORD_KEY, Checkpoint, checkpoint_to_test, read_checkpoint
-from mpu_action.engine.config import RunConfig
-from mpu_action.engine.data import open_data
-from mpu_action.engine.frame_settings import take_frame_settings
-from mpu_action.engine.runner import config_errors
+from mpu_action.engine.checkpoints import RECORD_KEY, Checkpoint, read_checkpoint
+from mpu_action.engine.test import PlannedTest
 from mpu_action.errors import InputError
 from mpu_action.evaluation.method import evaluate_method
+from mpu_action.files import as_path
 from mpu_action.recognizer.checkpoint_backbone import TIMM_PREFIX, CheckpointBackbone
 from mpu_action.recognizer.heads import CheckpointHead
 from mpu_action.recognizer.model_folder import Model, check_destination, read_model, write_model
-from mpu_action.scoring.scores import Scores
+from mpu_action.scoring.scores import ScoredSet, Scores
+from mpu_action.video.reader import VideoReader
+
+_CLIPS_TO_MEASURE = 64
 
 
 class ModelSaver:
     """`test --save-model`. Make it before the test, so that what cannot be saved is refused at once."""
 
-    def __init__(self, folder: Path, config: RunConfig, checkpoint_path: str | Path | None) -> None:
+    def __init__(self, folder: Path, plan: PlannedTest) -> None:
         check_destination(folder)
         self.folder = folder
-        config = RunConfig(config.to_dict(), filename=config.filename)
-        with config_errors(config):
-            class_names = open_data(config).class_names
-        checkpoint = read_checkpoint(
-            checkpoint_path or checkpoint_to_test(Path(config.work_dir)), class_names
-        )
-        take_frame_settings(config, lambda: checkpoint)
+        config, checkpoint = plan.config, plan.checkpoint
         if config.model.cls_head.get("scorer") == "openmax":
             raise InputError(
                 "a saved model answers by a threshold, and OpenMax has none: choose another scorer"
@@ -42,7 +38,11 @@ class ModelSaver:
         threshold = evaluate_method(scores, scores.scorer, scores.scorer).threshold
         assert threshold is not None
         head = CheckpointHead.from_scores(scores)
-        training = {"threshold_from": scores.threshold_from, "run": scores.run}
+        training = {
+            "threshold_from": scores.threshold_from,
+            "run": scores.run,
+            "clip_s": _median_length_s(*scores.with_role("train")),
+        }
         write_model(
             self.folder, Model(scores.class_names, self.backbone, head, threshold, scores.keep, training)
         )
@@ -55,7 +55,22 @@ class ModelSaver:
         return text
 
 
-def as_checkpoint(folder: Path, class_order: tuple[str, ...] | None) -> Checkpoint:
+def _median_length_s(clips: ScoredSet) -> float:
+    """From a sample that is spread evenly over the list, and so over its classes."""
+    lengths = []
+    for place in np.linspace(0, len(clips.ids) - 1, min(len(clips.ids), _CLIPS_TO_MEASURE)):
+        with VideoReader(Path(clips.root or "", clips.ids[round(place)])) as clip:
+            lengths.append(clip.frame_count / clip.fps)
+    return float(np.median(lengths))
+
+
+def read_weights(source: str | Path, class_order: tuple[str, ...] | None = None) -> Checkpoint:
+    """A checkpoint or a model's folder, whose head takes `class_order` if it has those classes."""
+    folder = as_path(source)
+    return _as_checkpoint(folder, class_order) if folder.is_dir() else read_checkpoint(source)
+
+
+def _as_checkpoint(folder: Path, class_order: tuple[str, ...] | None) -> Checkpoint:
     """A model's weights under the names that training uses."""
     model = read_model(folder)
     settings, weights, head = model.backbone.settings, model.backbone.weights, model.head.arrays

@@ -89,6 +89,13 @@ def test_earlier_work_is_not_overwritten(command, trained, refused):
     assert "no training state" in refused(command("train", trained, "--resume", trained / "best.pth"))
 
 
+def test_the_learning_rate_is_scaled_to_the_batch_once(command, tmp_path):
+    scaling = ["auto_scale_lr.enable=True", "auto_scale_lr.base_batch_size=2", "train_cfg.max_epochs=1"]
+    assert main(command("train", tmp_path, "--cfg-options", *scaling)) == 0
+    (group,) = torch.load(tmp_path / "epoch_1.pth", weights_only=True)["optimizer"]["param_groups"]
+    assert group["initial_lr"] == 2 * 5e-3
+
+
 def test_mixed_precision_trains_other_finite_weights(command, trained, tmp_path):
     assert main(command("train", tmp_path, "--amp")) == 0
     weights = torch.load(tmp_path / "epoch_3.pth", weights_only=True)["state_dict"]

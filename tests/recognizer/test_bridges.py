@@ -10,6 +10,7 @@ from mpu_action.cli.main import main
 from mpu_action.errors import InputError
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import load_scores
+from mpu_action.video.reader import VideoReader
 
 TINY = Path(__file__).parents[1] / "engine/tiny_tsm.py"
 ONE_EPOCH = ("--cfg-options", "train_cfg.max_epochs=1")
@@ -51,6 +52,12 @@ def test_a_tested_checkpoint_predicts_as_it_tested(tested):
     assert_agrees_with_test(tested)
 
 
+def test_a_tested_model_knows_how_long_its_training_clips_are(tested, sorted_clips):
+    with VideoReader(next(sorted_clips.glob("*/*"))) as clip:  # synthetic clips have one length
+        length_s = clip.frame_count / clip.fps
+    assert json.loads((tested / "model/model.json").read_text())["training"]["clip_s"] == length_s
+
+
 def test_train_fine_tunes_a_tested_model(run, tested, tmp_path, capsys):
     assert run("train", TINY, tmp_path, "--load-from", tested / "model", *ONE_EPOCH) == 0
     assert "and its head" in capsys.readouterr().out
@@ -67,7 +74,7 @@ def test_a_checkpoint_serves_as_the_backbone_of_fit(run, tested, sorted_clips, n
 
 
 def test_fine_tuning_starts_where_fit_ended_and_comes_back_as_a_model(run, prepared, sorted_clips, tmp_path):
-    from mpu_action.engine.checkpoints import read_checkpoint
+    from mpu_action.recognizer.bridges import read_weights
     from mpu_action.scoring.dirichlet import mpu
 
     fitted, start = Recognizer.fit(sorted_clips, scorer="mpu", quiet=True), tmp_path / "start"
@@ -86,7 +93,7 @@ def test_fine_tuning_starts_where_fit_ended_and_comes_back_as_a_model(run, prepa
         [each.uncertainty for each in answers], mpu(scores.evidence.log_alpha(logits)), atol=1e-2
     )
 
-    before, after = (read_checkpoint(each).weights for each in (start, tmp_path / "epoch_1.pth"))
+    before, after = (read_weights(each).weights for each in (start, tmp_path / "epoch_1.pth"))
     changed = {key for key in before if "timm" in key and not before[key].equal(after[key])}
     assert changed and not any("blocks.0." in key for key in changed)
     assert (
