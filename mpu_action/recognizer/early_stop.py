@@ -1,6 +1,6 @@
 """Answering from a video's first views, where the remaining ones are unlikely to change the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +33,14 @@ class EarlyStop:
             slacks.append(np.quantile(np.abs(moves), _COVERED, axis=0, method="higher").tolist())
         return cls(slacks, head, threshold)
 
-    def is_decided(self, views: int, outputs: Arrays) -> bool:
+    def first_decided(self, after_each_view: Iterable[Arrays]) -> tuple[int, Arrays]:
+        """How many views it took, and their outputs. The remaining ones are not asked for."""
+        for views, outputs in enumerate(after_each_view, 1):
+            if self._is_decided(views, outputs):
+                break
+        return views, outputs
+
+    def _is_decided(self, views: int, outputs: Arrays) -> bool:
         if views > len(self.slacks):
             return False
         lead_slack, uncertainty_slack = self.slacks[views - 1]

@@ -1,6 +1,7 @@
 """Backbones whose network is an ONNX session. They import neither torch nor MMAction2."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -41,23 +42,21 @@ class OnnxCheckpointBackbone:
     ) -> None:
         self.settings = model.backbone.settings
         self.weights: Arrays = {}
-        self._session, self._stop = session, stop
-        self._views = ViewReader(self.settings["pipeline"], view_frames) if view_frames else None
+        self._session, self._stop = session, stop or EarlyStop([], model.head, model.threshold)
+        self._view_frames = view_frames
         self._evidence = (settings := model.head.settings.get("evidence")) and Evidence(**settings)
 
     def start(self) -> None: ...
 
     def features(self, clip: Clip) -> Arrays:
-        for views, outputs in enumerate(self.after_each_view(clip), 1):
-            if self._stop and self._stop.is_decided(views, outputs):
-                break
+        _, outputs = self._stop.first_decided(self.after_each_view(clip))
         return outputs if self.settings["whole"] else with_motion(outputs["steps"], clip)
 
     def after_each_view(self, clip: Clip) -> Iterator[Arrays]:
         """The mean outputs of the views so far."""
         sums: Arrays = {}
         seen = 0
-        for inputs, repeats in self._inputs(clip):
+        for inputs, repeats in graph_inputs(self.settings, self._view_frames, clip):
             seen += repeats
             for name, values in self._session(inputs).items():
                 sums[name] = sums.get(name, 0) + repeats * values
@@ -66,11 +65,17 @@ class OnnxCheckpointBackbone:
                 outputs["probabilities"] = softmax(self._evidence.log_alpha(outputs["logits"][None]))[0]
             yield outputs
 
-    def _inputs(self, clip: Clip) -> Iterator[tuple[Arrays, int]]:
-        if self._views is None:
-            yield network_inputs(clip, ImageSettings(**self.settings["model"]["backbone"]["image"])), 1
-        else:
-            yield from (({"frames": view.pixels()}, view.repeats) for view in self._views.read(clip))
+
+def graph_inputs(
+    settings: dict[str, Any], view_frames: int | None, clip: Clip
+) -> Iterator[tuple[Arrays, int]]:
+    """For a backbone with these settings, each distinct view and how often it counts."""
+    if view_frames:
+        views = ViewReader(settings["pipeline"], view_frames).read(clip)
+        yield from (({"frames": view.pixels()}, view.repeats) for view in views)
+    else:
+        image = settings["image"] if settings["kind"] == "image" else settings["model"]["backbone"]["image"]
+        yield network_inputs(clip, ImageSettings(**image)), 1
 
 
 def onnx_backbone(

@@ -1,0 +1,136 @@
+"""An ONNX graph's convolutions and matrix products in int8. All that lies between them stays in float32."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from numpy.lib.stride_tricks import sliding_window_view
+from onnx import helper, numpy_helper
+
+from mpu_action.export.rounding import InputStatistics, RoundedLayer, round_layer
+from mpu_action.progress import progress_bar
+from mpu_action.runtime.engines import Arrays, OpenVINOSession
+
+_PATCHES = 8192  # for each layer, from all samples together
+_FEWEST_PLACES = 32  # a layer that sees fewer, such as the head, costs nothing in float32
+_MOST_NOISE = 0.04  # a layer that amplifies its inputs' rounding more stays in float32
+
+
+@dataclass
+class _Layer:
+    node: onnx.NodeProto
+    weights: np.ndarray
+    inputs: InputStatistics | None = None
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.node.op_type == "Conv"
+
+    @property
+    def by_output(self) -> np.ndarray:
+        """The weights as (O, C, K)."""
+        weights = self.weights if self.is_convolution else self.weights.T
+        return weights.reshape(*weights.shape[:2], -1)
+
+    def attribute(self, name: str, default: int) -> list[int]:
+        found = [list(each.ints) or [each.i] for each in self.node.attribute if each.name == name]
+        return found[0] if found else [default] * (self.weights.ndim - 2)
+
+    def observe(self, values: np.ndarray, patches: int, rng: np.random.Generator) -> None:
+        values = np.moveaxis(values, 1, -1) if self.is_convolution else values
+        places, kernel = values.shape[:-1], self.weights.shape[2:]
+        if math.prod(places) < _FEWEST_PLACES:
+            return
+        axes = tuple(range(len(places)))
+        windows = values
+        if math.prod(kernel) > 1:
+            padding = [(0, 0), *((size // 2, (size - 1) // 2) for size in kernel), (0, 0)]
+            windows = sliding_window_view(np.pad(values, padding), kernel, axis=axes[1:])  # type: ignore[call-overload]
+        chosen = rng.choice(math.prod(places), min(patches, math.prod(places)), replace=False)
+        self.inputs = self.inputs or InputStatistics(*self.by_output.shape[1:])
+        sample = windows[np.unravel_index(chosen, places)].reshape(len(chosen), -1)
+        self.inputs.add(values.min(axis=axes), values.max(axis=axes), sample)
+
+
+def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
+    """`samples` are inputs of the graph, from which each layer's ranges are taken."""
+    model = onnx.load_from_string(graph)
+    constants = {each.name: each for each in model.graph.initializer}
+    layers = {}
+    for node in model.graph.node:
+        if node.op_type in ("Conv", "MatMul") and node.input[1] in constants:
+            layer = _Layer(node, numpy_helper.to_array(constants[node.input[1]]))
+            plain = all(set(layer.attribute(name, 1)) <= {1} for name in ("group", "dilations"))
+            if plain and (layer.is_convolution or layer.weights.ndim == 2):
+                layers[node.output[0]] = layer
+    _observe(graph, list(layers.values()), samples, cores)
+
+    nodes: list[onnx.NodeProto] = []
+    with progress_bar("round", len(layers), "layer") as bar:
+        for node in model.graph.node:
+            found = layers.pop(node.output[0], None)
+            rounded = found and found.inputs and round_layer(found.by_output, found.inputs)
+            if found and rounded and rounded.noise <= _MOST_NOISE:
+                nodes += _rounded_nodes(found, rounded, model.graph)
+            else:
+                nodes.append(node)
+            bar.update(found is not None)
+    used = {name for node in nodes for name in node.input}
+    kept = [each for each in model.graph.initializer if each.name in used]
+    model.graph.CopyFrom(
+        helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
+    )
+    return model.SerializeToString()
+
+
+def _observe(graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], cores: int) -> None:
+    model = onnx.load_from_string(graph)
+    outputs = {each.name for each in model.graph.output}
+    names = sorted({layer.node.input[0] for layer in layers} - outputs)
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    session, rng = OpenVINOSession(model.SerializeToString(), cores), np.random.default_rng(0)
+    with progress_bar("ranges", len(samples), "clip") as bar:
+        for sample in samples:
+            values = session(sample)
+            for layer in layers:
+                layer.observe(values[layer.node.input[0]], math.ceil(_PATCHES / len(samples)), rng)
+            bar.update()
+
+
+def _rounded_nodes(layer: _Layer, rounded: RoundedLayer, graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    node, nodes = layer.node, []
+    source, weights, result = node.input[0], rounded.weights, node.output[0]
+
+    def constant(values: np.ndarray | np.generic) -> str:
+        name = f"{result}.constant{len(graph.initializer)}"
+        graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+        return name
+
+    def apply(operation: str, *inputs: str, **attributes: object) -> str:
+        nodes.append(helper.make_node(operation, inputs, [f"{result}.{len(nodes)}"], **attributes))  # type: ignore[arg-type]
+        return nodes[-1].output[0]
+
+    attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    if layer.is_convolution and weights.shape[2] == 1 and not any(layer.attribute("pads", 0)):
+        # OpenVINO would leave a strided 1×1 convolution in float32.
+        strides = attributes.pop("strides", [1])
+        if max(strides) > 1:
+            source = apply("MaxPool", source, kernel_shape=[1] * len(strides), strides=strides)
+    by_channel = (-1,) + (1,) * (layer.weights.ndim - 2)
+    source = apply("Mul", source, constant(1 / rounded.input_steps.reshape(by_channel)))
+    grid = constant(np.float32(1)), constant(np.uint8(rounded.input_zero))
+    source = apply("DequantizeLinear", apply("QuantizeLinear", source, *grid), *grid)
+
+    weights = weights.reshape(layer.weights.shape) if layer.is_convolution else weights[:, :, 0].T
+    grid = constant(rounded.output_steps), constant(np.zeros(len(rounded.bias), np.int8))
+    restored = apply("DequantizeLinear", constant(weights), *grid, axis=0 if layer.is_convolution else 1)
+    bias = rounded.bias
+    if len(node.input) > 2:
+        bias = bias + next(
+            numpy_helper.to_array(each) for each in graph.initializer if each.name == node.input[2]
+        )
+    apply("Add", apply(node.op_type, source, restored, **attributes), constant(bias.reshape(by_channel)))
+    nodes[-1].output[0] = result
+    return nodes

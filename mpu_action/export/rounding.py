@@ -1,0 +1,96 @@
+"""One linear layer in whole numbers: 8 bits for its inputs and 7 for its weights. NumPy and SciPy only."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+
+# CPUs without VNNI add pairs of products in 16 bits, which weights of 8 bits would overflow.
+_LARGEST_WEIGHT = 63
+_LARGEST_INPUT = 255
+_COLUMNS_AT_ONCE = 128
+
+
+class InputStatistics:
+    """Of a layer with C input channels and a kernel of K places."""
+
+    def __init__(self, channels: int, places: int) -> None:
+        self.low, self.high = np.zeros(channels, np.float32), np.zeros(channels, np.float32)
+        self.count = 0
+        self._sum = np.zeros(channels * places, np.float32)
+        self._products = np.zeros((channels * places,) * 2, np.float32)
+
+    def add(self, low: np.ndarray, high: np.ndarray, patches: np.ndarray) -> None:
+        """Each channel's extremes (C,), and a sample of what the kernel meets (N, C·K)."""
+        self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
+        self.count += len(patches)
+        self._sum += patches.sum(axis=0)
+        self._products += patches.T @ patches
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._sum / self.count
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return self._products / self.count - np.outer(self.mean, self.mean)
+
+
+@dataclass(frozen=True)
+class RoundedLayer:
+    input_steps: np.ndarray  # (C,): an input is rounded to a multiple of its channel's step
+    input_zero: int  # the whole number that stands for 0
+    weights: np.ndarray  # (O, C, K) int8
+    output_steps: np.ndarray  # (O,)
+    bias: np.ndarray  # (O,): to add, so that the mean output stays what it was
+    noise: float  # what rounding the inputs adds to the outputs, as a share of their spread
+
+
+def round_layer(weights: np.ndarray, inputs: InputStatistics) -> RoundedLayer:
+    """`weights` are (O, C, K)."""
+    input_steps, zero = _input_steps(weights, inputs)
+    steps = np.repeat(input_steps, weights.shape[2])
+    scaled = weights.reshape(len(weights), -1) * steps
+    covariance = inputs.covariance / np.outer(steps, steps)
+    noise = np.sqrt((scaled**2).sum() / 12 / max(((scaled @ covariance) * scaled).sum(), 1e-20))
+    output_steps = np.maximum(np.abs(scaled).max(axis=1) / _LARGEST_WEIGHT, 1e-12)
+    exact = scaled / output_steps[:, None]
+    rounded = _round_with_feedback(exact, covariance)
+    bias = (exact - rounded) @ (inputs.mean / steps) * output_steps
+    whole = rounded.astype(np.int8).reshape(weights.shape)
+    return RoundedLayer(input_steps, zero, whole, output_steps, bias, float(noise))
+
+
+def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarray, int]:
+    """Channels differ widely in range. Inputs and weights share that, as in SmoothQuant (Xiao et al., 2023).
+
+    Nothing that was seen is clipped: in ResNets the rare large values carry much of the signal.
+    """
+    reach = np.maximum(inputs.high, -inputs.low)
+    reach = np.maximum(reach, 1e-3 * np.median(reach[reach > 0]) if reach.any() else 1)
+    relative = weights / (np.abs(weights).max(axis=(1, 2), keepdims=True) + 1e-20)
+    steps = np.sqrt(reach / (np.sqrt((relative**2).mean(axis=(0, 2))) + 1e-3))
+    low, high = (inputs.low / steps).min(), (np.maximum(inputs.high, 1e-3 * reach) / steps).max()
+    unit = (high - low) / _LARGEST_INPUT
+    return (steps * unit).astype(np.float32), round(float(-low / unit))
+
+
+def _round_with_feedback(exact: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Each column makes up for the errors of those before it, as in GPTQ (Frantar et al., 2023)."""
+    variances = np.diag(covariance).clip(min=0)
+    order = np.argsort(variances)
+    # The damping guards against correlations that only the sample has.
+    damped = covariance[np.ix_(order, order)] + np.diag(
+        0.05 * variances[order] + 0.01 * variances.mean() + 0.1
+    )
+    factor = scipy.linalg.cholesky(damped, lower=True, check_finite=False)
+    feedback = np.ascontiguousarray((factor / np.diag(factor)).T[::-1, ::-1])
+    columns = exact.T[order[::-1]]
+    rounded, errors = np.empty_like(columns), np.empty_like(columns)
+    for start in range(0, len(columns), _COLUMNS_AT_ONCE):
+        block = slice(start, start + _COLUMNS_AT_ONCE)
+        for j, target in enumerate(columns[block] + feedback[block, :start] @ errors[:start], start):
+            wanted = target + feedback[j, start:j] @ errors[start:j]
+            rounded[j] = np.rint(wanted).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+            errors[j] = columns[j] - rounded[j]
+    return rounded[np.argsort(order[::-1])].T
