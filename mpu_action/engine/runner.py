@@ -15,7 +15,6 @@ from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.runner import Runner
 from torch import nn
-from torch.utils.data import DataLoader
 
 from mpu_action import models  # noqa: F401
 from mpu_action.engine.checks import check_optimizer, check_tsm_settings
@@ -57,7 +56,7 @@ class QuietRunner(Runner):
         super().setup_env(env_cfg)
 
     @staticmethod
-    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(dataloader, dict):
             dataloader = {"pin_memory": torch.cuda.is_available(), **dataloader}
         return Runner.build_dataloader(dataloader, *args, **kwargs)

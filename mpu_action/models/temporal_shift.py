@@ -11,7 +11,7 @@ def use_quick_shift(model: nn.Module) -> None:
     """Values, gradients, module types and state-dict keys stay as they are."""
     for module in model.modules():
         if type(module) is TemporalShift:  # a sub-class may shift in its own way
-            module.shift = _quick_shift
+            module.shift = _quick_shift  # type: ignore[assignment]
 
 
 def _quick_shift(frames: Tensor, num_segments: int, shift_div: int = 3) -> Tensor:

@@ -97,5 +97,5 @@ def _axis_transforms(length: int) -> tuple[Tensor, Tensor]:
     for tile in range(count):
         into[:, tile, tile * _TILE : tile * _TILE + _SPAN] = np.linalg.inv(_powers(_SPAN)).T
         back[:, tile, tile * _TILE : (tile + 1) * _TILE] = _powers(_TILE)
-    into, back = into[..., 1 : length + 1].reshape(-1, length), back[..., :length].reshape(-1, length).T
-    return torch.tensor(into, dtype=torch.float32), torch.tensor(back, dtype=torch.float32)
+    matrices = into[..., 1 : length + 1].reshape(-1, length), back[..., :length].reshape(-1, length).T
+    return torch.tensor(matrices[0], dtype=torch.float32), torch.tensor(matrices[1], dtype=torch.float32)
