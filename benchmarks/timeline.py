@@ -10,7 +10,6 @@ import argparse
 import contextlib
 import itertools
 import json
-import math
 import os
 import re
 import subprocess
@@ -20,28 +19,24 @@ import time
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from unittest.mock import patch
 
 import av
 import numpy as np
 from recognizer import Bench, Clips, task_clips
 
 from mpu_action import Recognizer
-from mpu_action.recognizer.backbone import PRESETS
-from mpu_action.recognizer.model_folder import read_model
+from mpu_action.frames.moments import MOMENTS_PER_CLIP
+from mpu_action.recognizer.backbone import PRESETS, Arrays
+from mpu_action.recognizer.model_folder import Model, read_model
+from mpu_action.recognizer.segments import Answer, Segment, segments_of
 from mpu_action.report.tables import Table, as_text
-from mpu_action.video import shots
 from mpu_action.video.lists import recording_of
 from mpu_action.video.reader import VideoReader
 
 TICK = Fraction(1, 30_000)
 HD_FPS = 30
-# Order of the clips, and whether cuts are looked for. The first is held to the target.
-JOINS = {
-    "shuffled": (False, True),
-    "shuffled-uncut": (False, False),
-    "recordings-uncut": (True, False),
-}
+# The first is a video, and is held to the target. The others are `without_cuts`.
+JOINS = ("shuffled", "shuffled-no-cuts", "recordings-no-cuts")
 
 
 def ordered(clips: Iterable[Path], by_recording: bool) -> list[Path]:
@@ -78,6 +73,21 @@ def fitted(bench: Bench, train: Clips) -> Path:
     return folder
 
 
+def without_cuts(model: Model, clips: list[Arrays]) -> list[Segment]:
+    """As if each action turned into the next within one shot: the clips' own moments, end to end."""
+    count = MOMENTS_PER_CLIP
+    moments = {name: np.concatenate([clip[name] for clip in clips]) for name in ("moving", "scene", "motion")}
+    lengths_s = np.repeat([clip["duration_s"] / count for clip in clips], count)
+    middles_s = lengths_s.cumsum() - lengths_s / 2
+    edges_s, answers = [0, *middles_s[count // 2 : -count // 2], lengths_s.sum()], []
+    for first, span in enumerate(itertools.pairwise(edges_s)):
+        closest, uncertainty = model.head.judge(
+            {name: rows[first:][:count] for name, rows in moments.items()}
+        )
+        answers.append(Answer(*span, first == 0, closest, uncertainty, uncertainty <= model.threshold))
+    return list(segments_of(answers, model.class_names, model.training["clip_s"], count))
+
+
 def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
     train, known, unknown = task_clips("far", root)
     model, truth = read_model(fitted(bench, train)), known | dict.fromkeys(unknown)
@@ -103,12 +113,12 @@ def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
     lengths_s = [features[path]["duration_s"].item() for path in clips]
     rows = [row("clip by clip", clips, np.cumsum([0, *lengths_s[:-1]]), [alone[path] for path in clips])]
     for name in joins:
-        by_recording, with_cuts = JOINS[name]
-        clips, video = ordered(truth, by_recording), bench.work / f"joined-{by_recording}.mp4"
-        if not video.exists():
-            encode(video, (each[1:] for each in pictures_of(clips)), (320, 240), crf=16)
-        with patch.object(shots, "LEAST_CHANGE", shots.LEAST_CHANGE if with_cuts else math.inf):
-            segments = list(Recognizer(model).timeline(video))
+        clips = ordered(truth, by_recording=name.startswith("recordings"))
+        if name == "shuffled":
+            encode(bench.work / "joined.mp4", (each[1:] for each in pictures_of(clips)), (320, 240), crf=16)
+            segments = list(Recognizer(model).timeline(bench.work / "joined.mp4"))
+        else:
+            segments = without_cuts(model, [features[path] for path in clips])
         rows.append(row(name, clips, [each.start_s for each in segments], [each.label for each in segments]))
     header = ("Answers", "Time right", "of known", "of unknown", "Changes", "True changes")
     title = f"Preset {bench.preset}: {len(clips)} clips, {sum(lengths_s):.0f} s"
