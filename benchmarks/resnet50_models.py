@@ -1,4 +1,4 @@
-"""The full-size I3D and TSM that the speed benchmarks share: ImageNet weights under a head for the far task."""
+"""The I3D and TSM that the speed benchmarks share: ImageNet ResNet-50 under a head for the far task."""
 
 import json
 import shutil

@@ -9,7 +9,19 @@ from mpu_action import __version__
 from mpu_action.errors import InputError
 
 # Each is a module here with HELP, add_arguments(parser) and run(args), which may return an exit status.
-COMMANDS = ("demo", "fit", "predict", "export", "discover", "prepare", "train", "test", "suite", "evaluate", "compare")
+COMMANDS = (
+    "demo",
+    "fit",
+    "predict",
+    "export",
+    "discover",
+    "prepare",
+    "train",
+    "test",
+    "suite",
+    "evaluate",
+    "compare",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -17,7 +17,7 @@ _ANY_LENGTH = 1000  # pictures are squeezed to a far smaller ratio of sides
 
 
 class MomentsGraph(nn.Module):
-    """From one clip's `network_inputs` to its `moving` and `scene`, and the head's `features` and `logits`."""
+    """From a clip's `network_inputs` to `moving` and `scene`, and the head's `features` and `logits`."""
 
     def __init__(self, settings: ImageSettings, weights: Arrays, head: Arrays) -> None:
         super().__init__()

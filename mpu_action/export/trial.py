@@ -105,6 +105,6 @@ class Trial:
             self.notes(f"{clips} clips are too few to show a change in {_MOST_CHANGED:.0%} of the decisions.")
         if check["rejected_before"] in (0, clips):
             self.notes(
-                "The model gives all these clips a name, or none. If they lie far from the threshold, as training "
-                "clips do, new clips will change more often. Add new ones, both known and unknown."
+                "The model names all of these clips, or none. If they lie far from the threshold, as "
+                "training clips do, new clips will change more often. Add new ones, known and unknown."
             )

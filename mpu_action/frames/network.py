@@ -1,16 +1,19 @@
 """Any timm network, pooled over the parts of each frame that move."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import timm
 import torch
+from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mpu_action.errors import InputError
 from mpu_action.frames.inputs import ImageSettings
+from mpu_action.speed import fold_batch_norm, use_channels_last
 
 _STILL = 1e-3  # the weight of a patch that does not move, so that a still frame is pooled evenly
 
@@ -41,6 +44,18 @@ class MovingPartsNetwork(nn.Module):
         self.timm: Any = timm.create_model(settings.architecture, num_classes=0, **options)
         self.register_buffer("mean", 255 * torch.tensor(settings.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(settings.std).view(3, 1, 1), persistent=False)
+
+    def speed_up(self) -> None:
+        """Once the weights are loaded, for a network that will not be trained."""
+        for module in list(self.timm.modules()):
+            if type(module) in (ResNet, BasicBlock, Bottleneck):
+                for number in "123":
+                    if hasattr(module, f"bn{number}"):
+                        fold_batch_norm(getattr(module, f"conv{number}"), module, f"bn{number}")
+            elif type(module) is nn.Sequential:
+                for (_, layer), (name, _) in pairwise(list(module.named_children())):
+                    fold_batch_norm(layer, module, name)
+        use_channels_last(self.timm)
 
     def forward(self, pictures: Tensor, speed: Tensor) -> dict[str, Tensor]:
         """`moving` and `scene` (T, C), from the `pictures` and `speed` of `network_inputs`."""

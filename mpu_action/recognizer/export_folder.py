@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ class Export:
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS or not math.isfinite(self.threshold_shift):
             raise ValueError(f"the precision is {self.precision!r} and the shift {self.threshold_shift}")
+        if self.view_frames is not None and operator.index(self.view_frames) < 1:
+            raise ValueError(f"view_frames is {self.view_frames}")
         if not all(len(pair) == 2 and min(pair) >= 0 for pair in self.early_stop):
             raise ValueError("early_stop must list pairs of positive numbers")
 

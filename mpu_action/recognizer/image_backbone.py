@@ -51,6 +51,7 @@ class ImageBackbone:
                 from mpu_action import compat  # noqa: F401 (it raises the error that says how to mend OpenCV)
             network = MovingPartsNetwork(self.image)
             ready_to_predict(network.timm, self.weights)
+            network.speed_up()
             self._network = network.eval().to(next(network.parameters()).device)
             self._threads = torch.get_num_threads()
 
@@ -63,13 +64,14 @@ class ImageBackbone:
         import torch
 
         from mpu_action.recognizer.torch_weights import on_one_core
+        from mpu_action.speed import mixed_precision
 
         device, pictures, speed = self._network.mean.device, inputs["pictures"], inputs["speed"]
         size = _CPU_FRAMES_AT_ONCE if device.type == "cpu" else len(pictures)
-        with on_one_core(self._threads):
+        with on_one_core(self._threads), mixed_precision():
             batches = (torch.from_numpy(each).to(device).split(size) for each in (pictures, speed))
             parts = list(map(self._network, *batches))
-        return {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in parts[0]}
+        return {name: torch.cat([part[name] for part in parts]).float().cpu().numpy() for name in parts[0]}
 
 
 def dinov2(name: str, patch_share: float = 1.0) -> ImageBackbone:
