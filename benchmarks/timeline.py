@@ -161,7 +161,8 @@ def memory_mb(pid: int) -> dict[int, tuple[float, ...]]:
 
 def measured_run(model: Path, video: Path) -> dict[str, float]:
     """The whole command, from starting Python."""
-    out, peaks, working = video.with_suffix(".jsonl"), {}, 0.0
+    out, working = video.with_suffix(".jsonl"), 0.0
+    peaks: dict[int, float] = {}
     command = [sys.executable, "-m", "mpu_action", "predict", str(model), str(video), "--timeline", "--json"]
     before, start = os.times(), time.perf_counter()
     with out.open("w") as file, subprocess.Popen([*command, "--runtime", "torch"], stdout=file) as process:
