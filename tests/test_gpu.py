@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 
+from mpu_action.engine.checkpoints import read_checkpoint
 from mpu_action.evaluation.score_file import load_scores
 from mpu_action.video.synthetic import write_synthetic_dataset
 
@@ -69,8 +70,8 @@ def trained_on_cpu(run):
 
 @pytest.mark.parametrize(("flags", "tolerance"), [(["--no-amp"], 1e-3), ([], 5e-2)])
 def test_training(run, trained_on_cpu, flags, tolerance):
-    expected = torch.load(trained_on_cpu)
-    found = torch.load(run("gpu", "train", *flags, *COMPARABLE) / "epoch_1.pth")
+    expected = read_checkpoint(trained_on_cpu).contents
+    found = read_checkpoint(run("gpu", "train", *flags, *COMPARABLE) / "epoch_1.pth").contents
     torch.testing.assert_close(found["state_dict"], expected["state_dict"], rtol=tolerance, atol=tolerance)
     assert ("loss_scaler" in found["optimizer"]) == (not flags)
 
