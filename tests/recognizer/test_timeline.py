@@ -151,11 +151,10 @@ def at_request(monkeypatch, number, act):
     ask, processes = decoder.IsolatedReader._ask, []
 
     def asked(self, *request):
-        if len(processes) == number:
-            act(self._process)
-        answer = ask(self, *request)
         processes.append(self._process)
-        return answer
+        if len(processes) == number + 1:
+            act(self._process)
+        return ask(self, *request)
 
     monkeypatch.setattr(decoder.IsolatedReader, "_ask", asked)
     return processes
@@ -173,7 +172,7 @@ def test_ctrl_c_keeps_what_was_found_and_ends_the_decoder(saved, video, command,
     processes = at_request(monkeypatch, 24, lambda _: os.kill(os.getpid(), signal.SIGINT))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     status, out, _ = command("predict", saved, video, "--json", "--page", tmp_path / "page.html")
-    assert status == 130 and processes[0].poll() is not None
+    assert status == 130 and processes[1].poll() is not None
     assert [json.loads(line)["label"] for line in out.splitlines()][:2] == LABELS[:2]
     assert "incomplete: the command was interrupted" in (tmp_path / "page.html").read_text()
 
