@@ -97,6 +97,7 @@ class _RecordHook(Hook):
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         checkpoint["meta"][RECORD_KEY] = self.record
         checkpoint["message_hub"]["log_scalars"] = {}  # a plain `torch.load` refuses their type
+        checkpoint["message_hub"]["runtime_info"].pop("eta", None)  # and this NumPy number
         checkpoint["message_hub"]["resumed_keys"] = dict.fromkeys(
             checkpoint["message_hub"]["runtime_info"], True
         )

@@ -80,6 +80,15 @@ def test_resuming_runs_no_code_from_the_checkpoint(command, trained, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
+def test_torch_alone_can_load_a_checkpoint(trained):
+    ours = list(torch.serialization.get_safe_globals())
+    torch.serialization.clear_safe_globals()
+    try:
+        assert "state_dict" in torch.load(trained / "epoch_3.pth", weights_only=True)
+    finally:
+        torch.serialization.add_safe_globals(ours)
+
+
 def test_earlier_work_is_not_overwritten(command, trained, refused):
     assert "pass --resume" in refused(command("train", trained))
     assert "would overwrite" in refused(command("train", trained, "--resume", trained / "epoch_1.pth"))
