@@ -6,15 +6,18 @@ from pathlib import Path
 from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
 from mpu_action.files import as_path
 
-HELP = "compare runs or score files: means over seeds, intervals and paired tests"
+HELP = "Compare runs or score files: means over seeds, intervals and paired tests."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", nargs="+", type=Path, metavar="RUN_OR_FILE", help="run folders, our score files or DEAR's"
+        "runs", nargs="+", type=as_path, metavar="RUN_OR_FILE", help="run folders, our score files or DEAR's"
     )
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="also save the tables here, as text, Markdown, CSV and LaTeX"
+        "--out",
+        type=as_path,
+        metavar="DIR",
+        help="also save the tables here, as text, Markdown, CSV and LaTeX",
     )
     add_settings(parser)
     parser.add_argument(

@@ -1,18 +1,22 @@
 import argparse
-from pathlib import Path
 
 from mpu_action.cli.fit import add_cache_argument
 from mpu_action.cli.predict import allow_any_name
+from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text, printable
 
 HELP = "Group the videos that a model calls unknown, so that you can name them and `fit` can learn them."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a folder from `fit`, or from `test --save-model`")
-    parser.add_argument("videos", nargs="+", type=Path, help="video files, or folders to search")
+    parser.add_argument("model", type=as_path, help="a folder from `fit`, or from `test --save-model`")
+    parser.add_argument("videos", nargs="+", type=as_path, help="video files, or folders to search")
     parser.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="the folder for the page and the CSV of names"
+        "--out",
+        required=True,
+        type=as_path,
+        metavar="DIR",
+        help="the folder for the page and the CSV of names",
     )
     parser.add_argument(
         "--groups", type=int, metavar="N", help="make this many groups (default: as many as it finds)"
@@ -21,13 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mpu_action.files import as_path
     from mpu_action.recognizer import names_sheet
     from mpu_action.recognizer.notes import Notes
     from mpu_action.recognizer.review import PAGE, write_review
 
-    model, out, cache = as_path(args.model), as_path(args.out), args.cache and as_path(args.cache)
-    review = write_review(model, args.videos, out, args.groups, cache, Notes(quiet=False))
+    review = write_review(args.model, args.videos, args.out, args.groups, args.cache, Notes(quiet=False))
     allow_any_name()
     found = review.discovery
     summary = f"Rejected as unknown: {found.rejected} of {found.total} clips"

@@ -2,18 +2,17 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
 from mpu_action.errors import InputError
-from mpu_action.files import set_aside
+from mpu_action.files import as_path, set_aside
 
-HELP = "give the open-set figures of a score file, ours or DEAR's"
+HELP = "Give the open-set figures of a score file, ours or DEAR's."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "scores", type=Path, metavar="SCORES", help="a score file, or a run folder that holds one"
+        "scores", type=as_path, metavar="SCORES", help="a score file, or a run folder that holds one"
     )
     add_settings(parser)
     parser.add_argument(
@@ -22,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="answer 'unknown' above this uncertainty, in the scorer's units, instead of finding a threshold",
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also save the figures and the report here")
+    parser.add_argument(
+        "--out", type=as_path, metavar="DIR", help="also save the figures and the report here"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object, with figures in percent")
 
 

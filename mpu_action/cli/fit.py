@@ -1,9 +1,9 @@
 import argparse
 import shlex
-from pathlib import Path
 from typing import Any
 
 from mpu_action.cli.predict import allow_any_name
+from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text, printable
 
 HELP = "Learn actions from a folder of videos, and make a model that says 'unknown' to the rest."
@@ -13,11 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "videos",
         nargs="+",
-        type=Path,
+        type=as_path,
         help="a folder with a sub-folder for each action, or a CSV with the columns path, label and "
         "optionally group, or a filled CSV from `discover`",
     )
-    parser.add_argument("--out", required=True, type=Path, metavar="MODEL", help="the folder for the model")
+    parser.add_argument(
+        "--out", required=True, type=as_path, metavar="MODEL", help="the folder for the model"
+    )
     network = parser.add_mutually_exclusive_group()
     network.add_argument("--preset", choices=("quality", "fast"), help="default: quality")
     network.add_argument("--backbone", metavar="NAME", help="a timm model, or a checkpoint from `train`")
@@ -43,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--unknown",
         action="append",
-        type=Path,
+        type=as_path,
         metavar="DIR",
         help="videos of other actions, for the report only",
     )
@@ -52,17 +54,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
-        "--cache", type=Path, metavar="DIR", help=f"where to keep features (default: {default})"
+        "--cache", type=as_path, metavar="DIR", help=f"where to keep features (default: {default})"
     )
 
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
-    from mpu_action.files import as_path
     from mpu_action.recognizer.model_folder import REPORT, check_destination
     from mpu_action.recognizer.refit import record_fit
 
-    check_destination(as_path(args.out))
+    check_destination(args.out)
     recognizer = Recognizer.fit(
         args.videos,
         group_pattern=args.group_pattern,
@@ -74,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
         cache=args.cache,
     )
     recognizer.save(args.out)
-    record_fit(as_path(args.out), args.videos, args.backbone, args.group_pattern, args.cache)
+    record_fit(args.out, args.videos, args.backbone, args.group_pattern, args.cache)
     allow_any_name()
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))

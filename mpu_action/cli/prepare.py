@@ -5,11 +5,12 @@ import sys
 from pathlib import Path
 
 from mpu_action.errors import InputError
+from mpu_action.files import as_path
 from mpu_action.video import official
 from mpu_action.video.prepared import DEFAULT_FOLDERS, PreparedDataset, write_prepared
 from mpu_action.video.tasks import TASKS, build_task, with_calibration
 
-HELP = "turn UCF-101, HMDB-51 and their official split files into lists to train and test on"
+HELP = "Turn UCF-101, HMDB-51 and their official split files into lists to train and test on."
 
 _PARTS = (official.UCF101_VIDEOS, official.HMDB51_VIDEOS, official.UCF101_SPLITS, official.HMDB51_SPLITS)
 
@@ -18,13 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "root",
         metavar="ROOT",
-        type=Path,
+        type=as_path,
         nargs="?",
         help=f"the folder that holds {', '.join(part.names[0] for part in _PARTS)}",
     )
     for part in _PARTS:
         parser.add_argument(
-            part.option, dest=part.option, metavar="DIR", type=Path, help=f"{part.title}, if not in ROOT"
+            part.option, dest=part.option, metavar="DIR", type=as_path, help=f"{part.title}, if not in ROOT"
         )
     parser.add_argument("--split", type=int, choices=(1, 2, 3), default=1, help="official split (default: 1)")
     parser.add_argument(
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--allow-missing", action="store_true", help="go on with a partial copy of the videos"
     )
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, help=f"default, by task: {', '.join(DEFAULT_FOLDERS.values())}"
+        "--out", metavar="DIR", type=as_path, help=f"default, by task: {', '.join(DEFAULT_FOLDERS.values())}"
     )
 
 

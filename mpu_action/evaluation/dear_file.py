@@ -17,6 +17,11 @@ _ROUNDING = 1e-3
 
 def dear_scores(arrays: Mapping[str, np.ndarray], name: str) -> Scores:
     """Read the arrays as one method called `name`. 101 and 51 classes are taken for UCF-101 and HMDB-51."""
+    if "ind_openmax" in arrays:
+        raise InputError(
+            "this file is from DEAR's OpenMax script, whose layout is not read; for that baseline, "
+            "test the checkpoint with a softmax config such as tsm_r50_softmax"
+        )
     if missing := [key for key in DEAR_KEYS if key not in arrays]:
         raise InputError(f"this DEAR result file lacks {', '.join(missing)}")
     columns = {key: _column(key, arrays[key]) for key in DEAR_KEYS}

@@ -7,15 +7,13 @@ last_layer/<name>
 """
 
 import json
-import zipfile
-import zlib
 from dataclasses import asdict
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
+from mpu_action.archives import read_arrays
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.dear_file import DEAR_KEYS, dear_scores
@@ -26,17 +24,6 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 SCORES_NAME = "scores.npz"
 _FORMAT = "mpu-action scores"
 _VERSION = 1
-# What zipfile and NumPy raise between them for bytes that are not what the archive's index promised.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    TokenError,
-    SyntaxError,
-    EOFError,
-    OSError,
-    RuntimeError,
-    ValueError,
-)
 
 
 def save_scores(path: Path | str, scores: Scores) -> None:
@@ -92,8 +79,8 @@ def score_path(path: Path | str) -> Path:
 def load_scores(path: Path | str) -> Scores:
     """Read our score file, a run folder that holds one, or one of DEAR's result files."""
     file = score_path(path)
+    arrays = read_arrays(file)
     try:
-        arrays = _read_arrays(file)
         if "header" in arrays:
             scores = _our_scores(arrays)
         elif arrays.keys() & DEAR_KEYS:
@@ -107,23 +94,6 @@ def load_scores(path: Path | str) -> Scores:
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
     return scores
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            raise InputError("not a score file: it is not a NumPy .npz archive")
-        file.seek(0)
-        try:
-            with np.load(file, allow_pickle=False) as archive:
-                members = {name: archive[name] for name in archive.files}
-        except _DAMAGE as error:
-            if "allow_pickle" in str(error):
-                raise InputError(
-                    "it holds pickled objects, which could run code, so it is not loaded"
-                ) from error
-            raise InputError(f"the file is damaged or cut short ({error})") from error
-    return {name: member for name, member in members.items() if isinstance(member, np.ndarray)}
 
 
 def _our_scores(arrays: dict[str, np.ndarray]) -> Scores:

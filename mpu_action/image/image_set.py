@@ -1,8 +1,6 @@
 """A set of 32×32 images in memory, and its two forms on disk: an `.npz` file and a folder."""
 
-import zipfile
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from mpu_action.archives import read_arrays
 from mpu_action.errors import InputError
 from mpu_action.files import atomic_path
+from mpu_action.folders import files_under
 from mpu_action.progress import progress_bar
 
 SIDE = 32
@@ -50,7 +50,7 @@ def write_npz(path: Path, images: np.ndarray, labels: np.ndarray, class_names: S
 
 def read_folder(folder: Path) -> ImageSet:
     """Images at any depth. If all lie in sub-folders, those at the top are the classes."""
-    files = tuple(sorted(_image_files(folder, ())))
+    files = tuple(_image_files(folder))
     if not files:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))})")
     return _read_folder(folder, files, _stamps(files))
@@ -60,31 +60,16 @@ def _stamps(files: Sequence[Path]) -> tuple[tuple[int, int, int], ...]:
     return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files))
 
 
-def _image_files(folder: Path, above: tuple[Path, ...]) -> list[Path]:
-    """Follows links, which `rglob` does not, but not round in circles."""
-    if folder.resolve() in above:
-        return []
-    files = []
-    for path in folder.iterdir():
-        if path.name.startswith(".") or path.name == "__MACOSX":
-            continue
-        if path.is_dir():
-            files += _image_files(path, (*above, folder.resolve()))
-        elif path.suffix.lower() in _SUFFIXES:
-            files.append(path)
-    return files
+def _image_files(folder: Path) -> Iterator[Path]:
+    for found in files_under(folder, _SUFFIXES):
+        if isinstance(found, OSError):
+            raise found
+        yield found
 
 
 @lru_cache(_SETS_KEPT)
 def _read_npz(path: Path, stamps: object) -> ImageSet:
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{path}: it is not a NumPy .npz archive, or is cut short")
-    try:
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = {key: archive[key] for key in ("images", "labels", "classes") if key in archive}
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
-        cause = "it holds pickled objects, which could run code" if "pickle" in str(error) else error
-        raise InputError(f"{path}: cannot read it: {cause}") from None
+    arrays = read_arrays(path, only=("images", "labels", "classes"))
     images = arrays.get("images")
     if images is None:
         raise InputError(f"{path}: it has no array named `images`")

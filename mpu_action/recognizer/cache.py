@@ -1,11 +1,12 @@
 """Each clip's features on disk, by its content, the backbone's weights and the preprocessing."""
 
 import os
-import zipfile
 from pathlib import Path
 
 import numpy as np
 
+from mpu_action.archives import read_arrays
+from mpu_action.errors import InputError
 from mpu_action.files import atomic_path
 from mpu_action.recognizer.backbone import Arrays, Backbone, fingerprint
 
@@ -28,10 +29,10 @@ class FeatureCache:
     def get(self, digest: str) -> Arrays | None:
         """None if the entry is absent or fails its checksum."""
         try:
-            with self._path(digest).open("rb") as file, np.load(file) as stored:
-                return dict(stored) if "duration_s" in stored else None
-        except (OSError, ValueError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile):
+            stored = read_arrays(self._path(digest))
+        except (OSError, InputError):
             return None
+        return stored if "duration_s" in stored else None
 
     def put(self, digest: str, features: Arrays) -> None:
         with atomic_path(self._path(digest)) as scratch:

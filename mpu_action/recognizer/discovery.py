@@ -16,12 +16,9 @@ from mpu_action.recognizer.examples import Example, example_of
 from mpu_action.recognizer.extraction import with_features
 from mpu_action.recognizer.model_folder import Model
 from mpu_action.recognizer.notes import Notes, some
-from mpu_action.recognizer.videos import each_video
+from mpu_action.recognizer.videos import each_video, is_long
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
-
-_LONG_S = 10.0  # or this many training clips, if that is more
-_LONG_CLIPS = 4
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,6 @@ def discover(
     examples = screening.distinct(screening.readable(found, cache, workers, notes), notes)
     accepted: Counter[str] = Counter()
     rejected, long, clip_s = {}, [], model.training.get("clip_s")
-    long_s = max(_LONG_S, _LONG_CLIPS * clip_s if isinstance(clip_s, float | int) else 0)
     for example, features in with_features(examples, model.backbone, cache, workers, notes):
         number, uncertainty = model.head.judge(features)
         if uncertainty <= model.threshold:
@@ -73,7 +69,7 @@ def discover(
         else:
             clip = Rejected(Path(example.name), model.class_names[number])
             rejected[example.digest] = clip, comparable(model.head, features)
-        if features["duration_s"][0] > long_s:
+        if is_long(features["duration_s"][0], clip_s if isinstance(clip_s, float | int) else 0):
             long.append(example.name)
     if not accepted and not rejected:
         raise InputError(f"there is no readable video in {some(list(map(str, videos)))}")

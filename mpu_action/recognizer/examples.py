@@ -3,25 +3,19 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
+from mpu_action.folders import visible_entries
 from mpu_action.recognizer import names_sheet
 from mpu_action.recognizer.clip_table import clean, folded, read_clip_table
 from mpu_action.recognizer.model_folder import REPORT, is_model_folder
 from mpu_action.recognizer.notes import Notes, some
-from mpu_action.recognizer.videos import (
-    SUFFIXES,
-    Frames,
-    Video,
-    as_video,
-    videos_under,
-    visible_entries,
-)
+from mpu_action.recognizer.videos import SUFFIXES, Frames, Video, as_video, videos_under
 from mpu_action.video.errors import VideoError
 from mpu_action.video.lists import recording_of
 
@@ -139,6 +133,8 @@ def _from_folder(root: Path, note: Notes) -> list[Example]:
 
 def _from_csv(file: Path, note: Notes) -> list[Example]:
     rows = read_clip_table(file)
+    if any(row.start for row in rows):
+        note(f"The start times in {file} are ignored: each video is one clip. Cut long videos first.")
     discovered = any(row.discovered_group is not None for row in rows)
     if discovered:
         rows = names_sheet.named_clips(file, rows, note)
@@ -165,4 +161,14 @@ def _with_one_spelling(sources: list[list[Example]], note: Notes) -> list[Exampl
     for label in dict.fromkeys(label for each in counts for label, _ in each.most_common()):
         if (kept := spellings.setdefault(folded(label), label)) != label:
             note(f"The label {label!r} is taken to mean {kept!r}.")
+    _note_look_alikes(spellings.values(), note)
     return [replace(example, label=spellings[folded(example.label)]) for example in examples]
+
+
+def _note_look_alikes(labels: Iterable[str], note: Notes) -> None:
+    """Such as "pull ups" and "PullUps". They stay apart, since "1-12" and "11-2" may well differ."""
+    firsts: dict[str, str] = {}
+    for label in labels:
+        letters = re.sub(r"[\s_.,;:'’-]", "", folded(label))
+        if (first := firsts.setdefault(letters, label)) != label:
+            note(f"{label!r} and {first!r} will be two actions. If they are one, spell them alike.")

@@ -12,7 +12,7 @@ from pathlib import Path
 from mpu_action import __version__
 from mpu_action.errors import InputError
 from mpu_action.files import write_text
-from mpu_action.recognizer.clip_table import Row, folded, read_clip_table
+from mpu_action.recognizer.clip_table import Row, as_key, folded, read_clip_table
 from mpu_action.recognizer.notes import Notes, some
 from mpu_action.report.tables_formats import as_csv
 
@@ -20,7 +20,7 @@ NAME = "names.csv"
 _VERSION = 1
 _HEADER = ("discovered_group", "label", "closest", "path", "link", "format_version")
 _WHOLE_GROUP = re.compile(r"all \d+ clips?")
-_LEAVE_OUT = ("-", "–", "—", "−")  # a spreadsheet may turn the first into another
+_LEAVE_OUT = ("-", "–", "—", "−", "n/a")  # a spreadsheet may turn the first dash into another
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def named_clips(file: Path, rows: list[Row], note: Notes) -> list[Row]:
     ]
     if empty := sorted(names.keys() - {_group(row) for row in clips}):
         note(f"In {file}, these groups have a name but no rows of clips: {some(empty)}.")
-    named = [row for row in clips if row.label and row.label not in _LEAVE_OUT]
+    named = [row for row in clips if row.label and folded(row.label) not in _LEAVE_OUT]
     if not named:
         raise InputError(
             f"{file}: no clip has a name yet. Type a group's name into the label column of its row "
@@ -98,12 +98,7 @@ def named_clips(file: Path, rows: list[Row], note: Notes) -> list[Row]:
 
 
 def _group(row: Row) -> str:
-    return _whole_number(row.discovered_group or "")
-
-
-def _whole_number(cell: str) -> str:
-    """pandas writes 3.0 in a column that has empty cells, and a spreadsheet may write 3,00."""
-    return re.sub(r"[.,]0+$", "", folded(cell))
+    return as_key(row.discovered_group or "")
 
 
 def _group_names(file: Path, rows: list[Row]) -> Mapping[str, str]:
@@ -121,7 +116,7 @@ def _group_names(file: Path, rows: list[Row]) -> Mapping[str, str]:
 
 def _check_version(file: Path, rows: list[Row]) -> None:
     for row in rows:
-        if (version := _whole_number(row.version)).isdecimal() and int(version) > _VERSION:
+        if (version := as_key(row.version)).isdecimal() and int(version) > _VERSION:
             raise InputError(
                 f"{file}, line {row.line}: the format version is {version}, and mpu-action {__version__} "
                 f"reads up to {_VERSION}; upgrade mpu-action"

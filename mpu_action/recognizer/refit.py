@@ -1,22 +1,24 @@
 """The `fit` command that makes a model again, with discovered actions added."""
 
 import itertools
-import json
 import os
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
+from mpu_action.errors import InputError
 from mpu_action.files import as_path, write_text
 from mpu_action.recognizer.backbone import DEFAULT_PRESET, PRESETS
 from mpu_action.recognizer.heads import FIT_SCORERS
 from mpu_action.recognizer.model_folder import REPORT, Model
 from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.stored import read_versioned, versioned_text
 
 # Beside the report, and not in the manifest: a model may be passed on without the names of its videos.
 _RECORD = Path(REPORT, "fit.json")
+_KIND = "fit record"
 _VERSION = 1
 _PRESET_NETWORK = "facebook/dinov2-small"
 _PLACEHOLDER = "TRAINING_VIDEOS"
@@ -39,21 +41,19 @@ def record_fit(
         backbone = _absolute(backbone)
     cache_folder = None if cache is None else _absolute(cache)
     record = FitRecord(list(map(_absolute, videos)), backbone, group_pattern, cache_folder)
-    write_text(folder / _RECORD, json.dumps({"version": _VERSION, **asdict(record)}, indent=2) + "\n")
+    write_text(folder / _RECORD, versioned_text(_KIND, _VERSION, asdict(record)))
 
 
 def read_record(folder: Path) -> FitRecord:
     """Empty for a model that the `fit` command did not make, or whose report is gone or damaged."""
     try:
-        values = json.loads((folder / _RECORD).read_bytes())
-        version, record = values.pop("version"), FitRecord(**values)
-        options = (each or "" for each in (record.backbone, record.group_pattern, record.cache))
-        texts = isinstance(record.videos, list) and all(
-            isinstance(each, str) for each in (*record.videos, *options)
-        )
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        values = read_versioned(folder / _RECORD, _KIND, _VERSION)
+    except InputError:
         return FitRecord()
-    return record if version == _VERSION and texts else FitRecord()
+    videos, *options = (values.get(each.name) for each in fields(FitRecord))
+    if isinstance(videos, list) and all(isinstance(each, str) for each in (*videos, *filter(None, options))):
+        return FitRecord(videos, *options)
+    return FitRecord()
 
 
 def next_command(

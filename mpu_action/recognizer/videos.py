@@ -12,6 +12,7 @@ import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
+from mpu_action.folders import files_under
 from mpu_action.video.container import check_file
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
@@ -19,7 +20,8 @@ from mpu_action.video.pictures import PictureConverter
 _SUFFIX_TEXT = """.3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg
 .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m"""
 SUFFIXES = frozenset(_SUFFIX_TEXT.split())
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+_LONG_IN_CLIPS = 4
+_LONG_S = 10.0
 
 
 class Frames:
@@ -64,26 +66,17 @@ def each_video(given: Any, fps: float) -> Iterator[Video | VideoError]:
         yield from found
 
 
-def visible_entries(folder: Path) -> list[Path]:
-    """By name, without what operating systems leave behind."""
-    names = sorted(entry.name for entry in os.scandir(folder))
-    return [folder / name for name in names if not name.startswith(".") and name not in _SYSTEM_FOLDERS]
-
-
 def videos_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | VideoError]:
-    """At any depth. Links are followed, except in circles."""
-    if (real := folder.resolve()) in above:
-        return
-    try:
-        entries = visible_entries(folder)
-    except OSError as error:
-        yield VideoError(folder, f"the folder cannot be read ({error.strerror})")
-        return
-    for entry in entries:
-        if os.path.isdir(entry):  # noqa: PTH112
-            yield from videos_under(entry, (*above, real))
-        elif entry.suffix.lower() in SUFFIXES:
-            yield entry
+    for found in files_under(folder, SUFFIXES, above):
+        if isinstance(found, OSError):
+            yield VideoError(found.filename or folder, f"the folder cannot be read ({found.strerror})")
+        else:
+            yield found
+
+
+def is_long(duration_s: float, clip_s: float) -> bool:
+    """Whether a video probably holds several actions, for a model whose clips lasted `clip_s`."""
+    return duration_s > max(_LONG_S, _LONG_IN_CLIPS * clip_s)
 
 
 def content_digest(video: Video) -> str:

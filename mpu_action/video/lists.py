@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ HMDB51_CLASSES = tuple(
 _UCF101_NAME = re.compile(r"(v_[a-z]+_g\d+)_c\d+\.\w+", re.IGNORECASE)
 # Source video, class, visible body part, camera motion, people, viewpoint, quality, clip number.
 _HMDB51_NAME = re.compile(rf"(.+?)_(?:{'|'.join(HMDB51_CLASSES)})_[a-z]_[cn]m_np\d+_[a-z]+_[a-z]+_\d+\.\w+")
-_LABEL = re.compile(r"[+-]?[0-9]{1,18}")
+# From a spreadsheet or pandas, the label may follow a comma, stand in quotes or end in ".0".
+_PATH_AND_LABEL = re.compile(r'(.*?[^\s,;])[\s,;]+"?([+-]?\d{1,18})(?:\.0+)?"?')
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,19 @@ def read_list(path: str | os.PathLike[str], num_classes: int) -> list[Clip]:
     """Read "path label" lines. The label is the last word, so a path may hold spaces."""
     clips = []
     for number, line in read_lines(path):
-        words = line.rsplit(maxsplit=1)
-        if len(words) < 2 or not _LABEL.fullmatch(words[1]):
+        match = _PATH_AND_LABEL.fullmatch(line)
+        if not match:
             raise InputError(
                 f"{path}, line {number}: expected a video's path, a space and a class number, "
                 f"as in 'Run/clip1.avi 0', but found {line[:200]!r}"
             )
-        label = int(words[1])
+        label = int(match[2])
         if not 0 <= label < num_classes:
             raise InputError(
                 f"{path}, line {number}: label {label} is out of range: "
                 f"{num_classes} classes have the labels 0 to {num_classes - 1}"
             )
-        clips.append(Clip(_unquoted(words[0]).replace("\\", "/"), label, number))
-    if not clips:
-        raise InputError(f"{path}: the list is empty")
+        clips.append(Clip(_unquoted(match[1]).replace("\\", "/"), label, number))
     return clips
 
 
@@ -61,12 +61,10 @@ def read_class_names(path: str | os.PathLike[str]) -> list[str]:
     """Read one name a line. A name's place among them, from 0, is its label."""
     lines: dict[str, int] = {}
     for number, line in read_lines(path):
-        name = _unquoted(line)
+        name = unicodedata.normalize("NFC", _unquoted(line))
         if name in lines:
             raise InputError(f"{path}, line {number}: the class {name!r} is already on line {lines[name]}")
         lines[name] = number
-    if not lines:
-        raise InputError(f"{path}: the file names no classes")
     return list(lines)
 
 

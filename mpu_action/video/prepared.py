@@ -4,13 +4,14 @@ import json
 import os
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path, set_aside, write_text
+from mpu_action.folders import spellings
 from mpu_action.video.lists import Clip, read_class_names, read_list
-from mpu_action.video.text import read_text
+from mpu_action.video.text import read_json
 
 ROLES = ("train", "calibration", "known", "unknown")
 DEFAULT_FOLDERS = {"full": "data/ucf101_hmdb51", "far": "data/far", "near": "data/near"}
@@ -60,7 +61,8 @@ def load_prepared(folder: str | os.PathLike[str]) -> PreparedDataset:
         file = list_file(folder, role)
         if role != "calibration" or file.exists():
             names = unknown_class_names if role == "unknown" else class_names
-            lists[role] = ClipList(file, roots[role], read_list(file, len(names)))
+            clips = [_as_on_disk(clip, roots[role]) for clip in read_list(file, len(names))]
+            lists[role] = ClipList(file, roots[role], clips)
     return PreparedDataset(class_names, unknown_class_names, lists)
 
 
@@ -80,6 +82,13 @@ def write_prepared(folder: Path, dataset: PreparedDataset) -> None:
         write_text(folder / name, text)
 
 
+def _as_on_disk(clip: Clip, root: Path) -> Clip:
+    if clip.path.isascii():
+        return clip
+    found = (each for each in spellings(clip.path) if os.path.exists(root / each))  # noqa: PTH110
+    return replace(clip, path=next(found, clip.path))
+
+
 def _lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
@@ -91,10 +100,7 @@ def _stored_root(root: Path, folder: Path) -> str:
 
 
 def _read_roots(manifest: Path) -> dict[str, Path]:
-    try:
-        content = json.loads(read_text(manifest))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{manifest}, line {error.lineno}: not valid JSON ({error.msg})") from None
+    content = read_json(manifest)
     version = content.get("version") if isinstance(content, dict) else None
     if version != _VERSION:
         found = "none" if version is None else json.dumps(version)

@@ -2,9 +2,12 @@
 
 import codecs
 import contextlib
+import json
 import locale
 import os
+import re
 from pathlib import Path
+from typing import Any
 
 from mpu_action.errors import InputError
 
@@ -15,6 +18,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .numbers; .xls
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
@@ -28,6 +32,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise InputError(f"{path}: no such file") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+    if data.startswith(_OFFICE_MARKS):
+        raise InputError(f"{path}: not a text file; in a spreadsheet, use Save As and choose CSV")
     for encoding in _likely_encodings(data):
         with contextlib.suppress(UnicodeDecodeError):
             text = data.decode(encoding)
@@ -38,9 +44,22 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def read_lines(path: str | os.PathLike[str]) -> list[tuple[int, str]]:
-    """Return the lines that are not blank, stripped, each after its number in the file (from 1)."""
-    lines = (line.strip() for line in read_text(path).split("\n"))
-    return [(number, line) for number, line in enumerate(lines, 1) if line]
+    """Return the lines that are not blank, stripped, each after its number in the file (from 1).
+
+    A spreadsheet ends a row with a separator for each empty cell, so those are stripped too.
+    """
+    lines = (re.sub(r"[\s,;]+$", "", line).lstrip() for line in read_text(path).split("\n"))
+    found = [(number, line) for number, line in enumerate(lines, 1) if line]
+    if not found:
+        raise InputError(f"{path}: the file is empty")
+    return found
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
 
 
 def _likely_encodings(data: bytes) -> list[str]:

@@ -52,6 +52,8 @@ def read(*sources, notes=None):
         {"delimiter": "\t", "encoding": "utf-16", "quoting": csv.QUOTE_ALL},
         {"change": lambda rows: [each for row in rows for each in ([""] * 6, row, [])]},
         {"change": lambda rows: [rows[0], *sorted(rows[1:], key=lambda row: row[3], reverse=True)]},
+        {"change": lambda rows: [[cell or "NA" for cell in row] for row in rows]},  # as R writes it
+        {"change": lambda rows: [["N/A" if cell == "-" else cell for cell in row] for row in rows]},
         {"change": lambda rows: [[*row[::-1], "remark"] for row in rows]},
         {"change": lambda rows: [*rows[:3], *([row[0] and f"{row[0]}.0", *row[1:]] for row in rows[3:])]},
     ],

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mpu_action.errors import InputError
@@ -34,10 +36,32 @@ def read(tmp_path):
         ('Recording,notes,Class,Video\none,"x; y",Cafe\u0301,"clips/a b.mp4"\n,,run,clips/c.mp4', "utf-8"),
         (CLEAN.replace("one", "Ｏne\u00a0"), "utf-8"),
         (CLEAN + "clips/unsorted.mp4,,\n", "utf-8"),
+        (CLEAN.replace("run,", "run,NA") + "x.mp4,NA,NA\ny.mp4,#N/A,\nz.mp4,NaN,\n", "utf-8"),
+        *((CLEAN.replace("run,", f"run,{mark}"), "utf-8") for mark in ("n/a", "NULL", "-", "#REF!")),
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(read, text, encoding):
     assert read(text, encoding) == [("clips/a b.mp4", "Café", "one"), ("clips/c.mp4", "run", None)]
+
+
+def test_numbers_come_back_as_they_were_before_pandas_wrote_them(read):
+    assert [row[1:] for row in read("a.mp4,0.0,7.0\nb.mp4,10.0,7\nc.mp4,,")] == [("0", "7"), ("10", "7")]
+    assert [row[1] for row in read("a.mp4,1.0\nb.mp4,1.5\nc.mp4,None")] == ["1.0", "1.5", "None"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("a.mp4,PullUps\nb.mp4,pull ups", "'pull ups' and 'PullUps' will be two actions"),
+        ("a.mp4,run\nb.mp4,run.", "'run.' and 'run' will be two actions"),
+        ("path,start_s,end_s,label\na.mp4,3.5,6,run\nb.mp4,0,2,sit", "start times in .* are ignored"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(tmp_path, text, warning):
+    (tmp_path / "list.csv").write_text(text)
+    notes = Notes(quiet=True)
+    assert len({each.label for each in gather(tmp_path / "list.csv", None, None, 25, notes)}) == 2
+    assert len(notes.texts) == 1 and re.search(warning, notes.texts[0])
 
 
 def test_labels_that_differ_in_case_are_one_class(read):

@@ -25,8 +25,10 @@ def test_text_reads_the_same_however_it_was_saved(saved, encoding, line_end):
 
 def test_what_is_not_text_is_named(tmp_path):
     (tmp_path / "sheet.xlsx").write_bytes(b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x00\x00" + bytes(range(256)))
+    (tmp_path / "picture.jpg").write_bytes(b"\xff\xd8\xff\xe0\x00\x10JFIF" + bytes(range(256)))
     for name, cause in [
-        ("sheet.xlsx", "not a text file"),
+        ("sheet.xlsx", "not a text file; in a spreadsheet, use Save As"),
+        ("picture.jpg", "not a text file in a known encoding"),
         ("absent.txt", "no such file"),
         (".", "cannot be read"),
     ]:
@@ -45,6 +47,13 @@ def test_an_untidy_list_reads_like_a_clean_one(saved):
     ]
 
 
+@pytest.mark.parametrize("row", ["{},{}", "{};{};;", '"{}"\t"{}"', "{} {}.0", '"{}", {},'])
+def test_a_list_from_a_spreadsheet_or_pandas_reads_like_a_clean_one(saved, row):
+    clips = [("take 2,1.avi", 1), ("b;.avi", 10)]
+    text = "\n".join([*(row.format(*clip) for clip in clips), ";;", ",,"])
+    assert [(clip.path, clip.label) for clip in read_list(saved(text), 11)] == clips
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -52,7 +61,7 @@ def test_an_untidy_list_reads_like_a_clean_one(saved):
         ("2", "expected a video's path"),
         ("b.avi run", "expected a video's path"),
         ("b.avi 1.5", "expected a video's path"),
-        ("b.avi,1", "expected a video's path"),
+        ("path,label", "expected a video's path"),
         ("b.avi 3", "label 3 is out of range: 3 classes have the labels 0 to 2"),
         ("b.avi -1", "label -1 is out of range"),
     ],
@@ -63,14 +72,15 @@ def test_a_bad_line_is_refused_with_its_place(saved, line, cause):
 
 
 def test_empty_files_are_refused(saved):
-    with pytest.raises(InputError, match="list is empty"):
+    with pytest.raises(InputError, match=r"list\.txt: the file is empty"):
         read_list(saved("\n \n"), 3)
-    with pytest.raises(InputError, match="names no classes"):
+    with pytest.raises(InputError, match="file is empty"):
         read_class_names(saved(""))
 
 
 def test_class_names_keep_their_order_and_must_differ(saved):
     assert read_class_names(saved("\ufeffsit down \r\n\r\n走る\r\n2\r\n")) == ["sit down", "走る", "2"]
+    assert read_class_names(saved('Cafe\u0301;;\n"sit, slowly",\n;;')) == ["Café", "sit, slowly"]
     with pytest.raises(InputError, match="line 3: the class 'run' is already on line 1"):
         read_class_names(saved("run\nsit\nrun\n"))
 

@@ -119,6 +119,8 @@ def test_different_lists_are_set_aside_and_the_same_ones_are_not(root, tmp_path,
         ("ucfTrainTestlist/classInd.txt", "1 Archery\n1 Biking", "classInd.txt, line 2"),
         ("ucfTrainTestlist/trainlist01.txt", "\nBiking/a.avi 3", "trainlist01.txt, line 2"),
         ("testTrainMulti_7030_splits/golf_test_split1.txt", "a.avi 3", "golf_test_split1.txt, line 1"),
+        ("testTrainMulti_7030_splits/golf_test_split1.txt", "", "golf_test_split1.txt: the file is empty"),
+        ("ucfTrainTestlist/classInd.txt", "\n", "classInd.txt: the file is empty"),
     ],
 )
 def test_a_bad_split_file_is_named(root, capsys, name, text, message):

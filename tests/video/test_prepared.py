@@ -35,6 +35,14 @@ def test_a_folder_written_by_hand_loads(folder):
     assert dataset.lists["unknown"].clips == [Clip("d.mp4", 2, 1)]
 
 
+@pytest.mark.parametrize(("listed", "on_disk"), [("café", "cafe\u0301"), ("cafe\u0301", "café")])
+def test_accents_may_be_stored_whole_or_in_parts(folder, listed, on_disk):
+    (folder / "dataset.json").write_text(json.dumps({"version": 1, "roots": {**ROOTS, "known": "."}}))
+    (folder / "known.txt").write_text(f"{listed}.mp4 1\n", encoding="utf-8")
+    (folder / f"{on_disk}.mp4").touch()
+    assert (folder / load_prepared(folder).lists["known"].clips[0].path).exists()
+
+
 def test_calibration_clips_lie_with_the_training_clips_by_default(folder):
     (folder / "calibration.txt").write_text("e.mp4 0\n")
     assert load_prepared(folder).lists["calibration"].root == folder / "../videos"
