@@ -1,5 +1,6 @@
 """The folder that `discover` writes: a page to look at, and a CSV to fill."""
 
+import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +22,7 @@ from mpu_action.report.previews import Preview, preview
 from mpu_action.report.tables import printable
 
 PAGE = "report.html"
-_PREVIEWS_OF_A_GROUP = 8
+_HIGHLIGHTS_OF_A_GROUP = 8
 _PREVIEWS = 240  # about 20 MB
 
 
@@ -59,6 +60,7 @@ def write_review(
         out,
         discovery=discovery,
         previews=previews,
+        highlights=_highlights(discovery) & previews.keys(),
         link=link,
         printable=printable,
         model=printable(model_folder.resolve().name),
@@ -79,11 +81,17 @@ def _check_folder(out: Path) -> None:
         raise InputError(f"{out}: --out must be a folder that can be written") from None
 
 
+def _highlights(discovery: Discovery) -> set[Path]:
+    """The clips that stand for their groups. The least typical one shows how far a group reaches."""
+    each = min(_HIGHLIGHTS_OF_A_GROUP, _PREVIEWS // max(1, len(discovery.groups)))
+    return {clip.path for group in discovery.groups for clip in (*group.clips[: each - 1], group.clips[-1])}
+
+
 def _previews(discovery: Discovery, workers: Workers, notes: Notes) -> dict[Path, Preview]:
-    each = min(_PREVIEWS_OF_A_GROUP, _PREVIEWS // max(1, len(discovery.groups)))
-    # The least typical clip shows how far a group reaches.
-    shown = (clip for group in discovery.groups for clip in (*group.clips[: each - 1], group.clips[-1]))
-    paths = list(dict.fromkeys(clip.path for clip in shown))
+    """After the highlights, the least typical clips of each group, among which its strays are."""
+    from_last = itertools.zip_longest(*(reversed(group.clips) for group in discovery.groups))
+    others = (clip.path for clips in from_last for clip in clips if clip)
+    paths = list(dict.fromkeys([*sorted(_highlights(discovery)), *others]))[:_PREVIEWS]
     previews = {}
     with notes.bar("previews", len(paths)) as bar:
         for path, (_, result) in zip(paths, workers.map(preview, paths), strict=True):

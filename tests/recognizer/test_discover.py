@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,18 +10,20 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote, urlparse
+from urllib.parse import quote, unquote, urlparse
 
 import pytest
-from playwright.sync_api import sync_playwright
+from browsing import chromium, opened_alone
 
 from mpu_action import Recognizer
 from mpu_action.cli.main import main
+from mpu_action.recognizer import review
 from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
 from mpu_action.recognizer.image_backbone import ImageBackbone
 from mpu_action.recognizer.model_folder import read_model, write_model
 
 AWKWARD = "<b>a & 'b' #1 100%.avi"
+RECORD = '{"format": "mpu-action fit record", "version": %d, "videos": %s}'
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +164,7 @@ def test_one_rejected_clip_can_be_named_and_none_leaves_no_sheet(project, comman
 
 
 @pytest.mark.parametrize(
-    "record", ["{", "[]", '{"version": 1, "videos": 5}', '{"version": 2, "videos": ["x"]}']
+    "record", ["{", "[]", RECORD % (1, "5"), RECORD % (1, '["x"], "cache": 5'), RECORD % (2, '["x"]')]
 )
 def test_a_damaged_record_of_the_fit_counts_as_none(project, command, tmp_path, record):
     model = with_threshold(project, tmp_path / "model", -1e9)
@@ -206,18 +209,20 @@ def test_models_of_a_checkpoint_name_it_for_the_next_fit(project, prepared, comm
     assert "is not there" in command("discover", model, project / "known", "--out", tmp_path / "review")[2]
 
 
-def test_the_page_in_a_browser(project):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    url, rows = (project / "review/report.html").as_uri(), rows_of(project / "review/names.csv")
-    with sync_playwright() as playwright:
-        page, problems = playwright.chromium.launch(executable_path=chromium).new_page(offline=True), []
-        page.on("request", lambda each: each.url.startswith((url, "data:")) or problems.append(each.url))
-        for event in ("pageerror", "console", "dialog"):
-            page.on(event, lambda problem: problems.append(problem))
-        page.goto(url)
+def test_further_previews_go_to_the_least_typical_clips(project, command, tmp_path, monkeypatch):
+    monkeypatch.setattr(review, "_HIGHLIGHTS_OF_A_GROUP", 3)
+    monkeypatch.setattr(review, "_PREVIEWS", 5)
+    assert command("discover", project / "model", project / "new", "--out", tmp_path, "--groups", 1)[0] == 0
+    clips = [quote(row["path"]) for row in rows_of(tmp_path / "names.csv") if row["link"]]
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall(r'<a href="(.*?)" title', page) == [*clips[:2], *clips[:-4:-1]]
+    assert re.findall(r'<li><a href="(.*?)"', page) == clips[-4:1:-1]
+    assert "figures" not in page.partition("<footer")[2].partition("</footer>")[0]
 
+
+def test_the_page_in_a_browser(project):
+    rows = rows_of(project / "review/names.csv")
+    with chromium() as browser, opened_alone(browser, project / "review/report.html") as page:
         sections = page.locator("section.group").all()
         assert len(sections) == 2
         for number, section in enumerate(sections, 1):
@@ -249,4 +254,3 @@ def test_the_page_in_a_browser(project):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") == width
             assert picture.bounding_box()["width"] > 150
-        assert problems == []

@@ -3,33 +3,22 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from browsing import chromium, opened_alone
 
 from mpu_action.evaluation.evaluate import evaluate
 
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
 def page(browser, awkward_report, tmp_path):
-    """The report alone in a folder, opened offline. It may ask for no other file, and raise no error."""
-    url = (tmp_path / "report.html").as_uri()
     shutil.copy(awkward_report[1] / "report.html", tmp_path)
-    page, problems = browser.new_page(offline=True), []
-    page.on("request", lambda request: request.url.startswith((url, "data:")) or problems.append(request.url))
-    for event in ("pageerror", "console", "dialog"):
-        page.on(event, lambda problem: problems.append(problem))
-    page.goto(url)
-    yield page
-    page.close()
-    assert problems == []
+    with opened_alone(browser, tmp_path / "report.html") as opened:
+        yield opened
 
 
 def test_names_stay_text(page, awkward_report):
