@@ -123,6 +123,8 @@ class ImageBenchmark:
             labels=_labels(images)[rows],
             outputs={},
             class_names=images.class_names if role == "unknown" else (),
+            # torchvision's own files, read in place, have no picture that the report could open.
+            root=None if images.source == as_path(self.root) else str(images.source.resolve()),
             official_size=whole_size if role in ("known", "unknown") else None,
         )
         return SetToScore(samples, self._dataset(name, images, rows, self.skip_unreadable))

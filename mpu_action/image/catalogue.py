@@ -22,6 +22,7 @@ class OfficialSet:
     title: str
     size: int
     dataset: Callable[..., Any]  # torchvision's, less `root` and `download`
+    warning: str = ""  # said before a download starts
 
 
 OFFICIAL_SETS = {
@@ -32,7 +33,12 @@ OFFICIAL_SETS = {
     "svhn_test": OfficialSet("SVHN", 26_032, partial(datasets.SVHN, split="test")),
     "gtsrb_test": OfficialSet("GTSRB", 12_630, partial(datasets.GTSRB, split="test")),
     "places365_val": OfficialSet("Places365", 36_500, partial(datasets.Places365, split="val", small=True)),
-    "food101_test": OfficialSet("Food-101", 25_250, partial(datasets.Food101, split="test")),
+    "food101_test": OfficialSet(
+        "Food-101",
+        25_250,
+        partial(datasets.Food101, split="test"),
+        " It is a download of about 5 GB: to go without it, stop now and leave food101 out of data.unknown.",
+    ),
 }
 
 
@@ -54,7 +60,8 @@ def find_set(root: Path, stem: str, download: bool) -> ImageSet:
     official = OFFICIAL_SETS[stem]
     try:
         if download:
-            print(f"Getting {official.title} through torchvision, in {root}.", file=sys.stderr, flush=True)
+            notice = f"Getting {official.title} through torchvision, in {root}.{official.warning}"
+            print(notice, file=sys.stderr, flush=True)
         dataset = official.dataset(str(root), download=download)
         images, labels = _decoded(dataset, stem)
     except (OSError, RuntimeError, ValueError, KeyError, EOFError, HTTPException) as error:

@@ -1,16 +1,19 @@
-"""A few frames of a clip, for showing beside a mistake."""
+"""A few frames of a clip, or an image, for showing beside a mistake."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
+from mpu_action.archives import read_arrays
 from mpu_action.errors import InputError
 from mpu_action.report.canvas import Picture, embedded
 
 _FRAMES = 3
 _SHORT_SIDE = 120
 _GAP = 4
+_IMAGE_SIZE = (96, 96)
 _LARGEST_STRIP = (720, 240)
 
 
@@ -30,3 +33,24 @@ def film_strip(root: str | None, clip_id: str) -> Picture | None:
     strip = Image.fromarray(np.hstack(list(spaced))[:, :-_GAP])
     strip.thumbnail(_LARGEST_STRIP)
     return embedded(f"Frames of {clip_id}", strip, is_photo=True)
+
+
+def thumbnail(root: str | None, image_id: str) -> Picture | None:
+    """Of a file in the folder `root`, or a row of the archive `root`. None if it cannot be read."""
+    if root is None:
+        return None
+    source = Path(root)
+    try:
+        if source.is_dir():
+            with Image.open(source / image_id) as opened:
+                image = ImageOps.exif_transpose(opened).convert("RGB")
+        else:
+            image = Image.fromarray(_images(source, source.stat().st_mtime_ns)[int(image_id)])
+    except (InputError, OSError, LookupError, TypeError, ValueError):
+        return None
+    return embedded(f"Image {image_id}", ImageOps.contain(image, _IMAGE_SIZE), is_photo=True)
+
+
+@lru_cache(2)
+def _images(archive: Path, stamp: int) -> np.ndarray:
+    return read_arrays(archive, only=["images"])["images"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpu_action.report.canvas import Picture
-from mpu_action.report.frames import film_strip
+from mpu_action.report.frames import film_strip, thumbnail
 from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.scoring.scores import ScoredSet
 
@@ -85,7 +85,7 @@ def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
         _truth(point, part, part.labels[row]),
         class_names[decision if decision < len(class_names) else verdicts.predictions[row]],
         float(verdicts.uncertainty[row]),
-        film_strip(part.root, sample_id) if point.scores.protocol == "video" else None,
+        (film_strip if point.scores.protocol == "video" else thumbnail)(part.root, sample_id),
     )
 
 

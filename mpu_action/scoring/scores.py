@@ -33,7 +33,7 @@ class ScoredSet:
     labels: np.ndarray  # (N,) int: into the known classes, or for an unknown set into its own `class_names`
     outputs: dict[str, np.ndarray]
     class_names: tuple[str, ...] = ()  # unknown sets only
-    root: str | None = None  # where the videos were, for showing frames
+    root: str | None = None  # the folder of the videos or images, or an image archive, for showing them
     official_size: int | None = None  # of the whole set, where this is a subset to be weighted back
     skipped: dict[str, str] = field(default_factory=dict)  # id of each unreadable sample -> cause
 

@@ -49,6 +49,9 @@ def test_one_command_gives_the_table(shared_data, tmp_path):
     scores = load_scores(tmp_path / "cifar10_mini_uce/seed-0")
     assert {part.name: part.official_size for part in scores.with_role("unknown")} == OFFICIAL_SIZES
     assert len(scores.with_role("shifted")) == 15
+    page = (tmp_path / "cifar10_mini_uce/seed-0/report.html").read_text()
+    assert page.count('alt="Image ') == page.count('class="card mistake"') > 0
+    assert "also in the training list" not in page
     outputs, layer = scores.known.outputs, scores.last_layer
     np.testing.assert_allclose(
         outputs["features"] @ layer["weight"].T + layer["bias"], outputs["logits"], atol=1e-4

@@ -93,9 +93,10 @@ def test_the_training_images(tmp_path, layout, files):
 
 
 @pytest.mark.parametrize("stem", OFFICIAL_SETS)
-def test_only_download_asks_for_a_download_and_its_failure_is_plain(tmp_path, stem):
+def test_only_download_asks_for_a_download_and_its_failure_is_plain(tmp_path, stem, capsys):
     title = OFFICIAL_SETS[stem].title
     with pytest.raises(InputError, match=f"{title} is missing"):
         find_set(tmp_path, stem, download=False)
     with pytest.raises(InputError, match=rf"cannot get {title} \(the network is off\).*{stem}\.npz"):
         find_set(tmp_path, stem, download=True)
+    assert ("5 GB" in capsys.readouterr().err) == (stem == "food101_test")

@@ -14,7 +14,7 @@ from mpu_action.report import lettering
 from mpu_action.report.canvas import Panel, Plot, in_legend, save_plot
 from mpu_action.report.curves import open_set_plots, shift_plot
 from mpu_action.report.distributions import Bins
-from mpu_action.report.frames import film_strip
+from mpu_action.report.frames import film_strip, thumbnail
 from mpu_action.report.lettering import lettered
 from mpu_action.video.synthetic import write_video
 
@@ -132,3 +132,15 @@ def test_a_missing_or_damaged_video_has_no_frames(tmp_path):
     (tmp_path / "damaged.avi").write_bytes(b"RIFF and no more")
     for name in ("damaged.avi", "absent.avi", "", "x" * 5000, "nul\0.avi"):
         assert film_strip(str(tmp_path), name) is None
+
+
+def test_a_thumbnail_shows_its_own_row_or_file(tmp_path):
+    images = np.zeros((3, 32, 32, 3), np.uint8)
+    images[1] = (200, 30, 90)
+    np.savez(tmp_path / "set.npz", images=images)
+    Image.fromarray(images[1]).save(tmp_path / "one.png")
+    for root, name in ((tmp_path / "set.npz", "1"), (tmp_path, "one.png")):
+        encoded = b64decode(thumbnail(str(root), name).uri.partition(",")[2])
+        np.testing.assert_allclose(Image.open(io.BytesIO(encoded)).getpixel((48, 48)), (200, 30, 90), atol=4)
+    for root, name in (("set.npz", "3"), ("gone.npz", "0"), ("one.png", "0"), (".", "set.npz")):
+        assert thumbnail(str(tmp_path / root), name) is None
