@@ -1,13 +1,20 @@
-"""Open-set action recognition with evidential deep learning."""
+"""Open-set action recognition with evidential deep learning.
+
+The public names are those in `__all__` here, in `mpu_action.evidential` and in `mpu_action.scoring`, as
+docs/interface.md lists them. Every other module is internal, and may change in any release.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from mpu_action.errors import InputError
+from mpu_action.video.errors import VideoError
 
 if TYPE_CHECKING:
     from mpu_action.recognizer.recognizer import Prediction, Recognizer, Segment
 
 __version__ = "0.1.0"
-__all__ = ["Prediction", "Recognizer", "Segment"]
+__all__ = ["InputError", "Prediction", "Recognizer", "Segment", "VideoError"]
 
 
 def __getattr__(name: str) -> Any:
