@@ -15,7 +15,10 @@ from mpu_action.runtime.engines import Arrays, OpenVINOSession
 
 _PATCHES = 8192  # for each layer, from all samples together
 _FEWEST_PLACES = 32  # a layer that sees fewer, such as the head, costs nothing in float32
-_MOST_NOISE = 0.04  # a layer that amplifies its inputs' rounding more stays in float32
+# Pooling averages out the rounding of late layers, but a network may amplify that of an early one. Each of
+# those stays in float32 if it alone moves the features by more than this share of their spread over clips.
+_EARLY_LAYERS = 12
+_MOST_ERROR = 0.02
 
 
 @dataclass
@@ -23,6 +26,7 @@ class _Layer:
     node: onnx.NodeProto
     weights: np.ndarray
     inputs: InputStatistics | None = None
+    rounded: RoundedLayer | None = None
 
     @property
     def is_convolution(self) -> bool:
@@ -57,55 +61,80 @@ class _Layer:
 def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
     """`samples` are inputs of the graph, from which each layer's ranges are taken."""
     model = onnx.load_from_string(graph)
-    constants = {each.name: each for each in model.graph.initializer}
-    layers = {}
-    for node in model.graph.node:
+    layers, output = _linear_layers(model.graph), model.graph.output[0].name
+    exact = _observe(graph, layers, samples, output, cores)
+    spread = np.sqrt(exact.var(axis=0).sum())
+
+    def is_harmless(layer: _Layer) -> bool:
+        session = OpenVINOSession(_with_rounded(model, [layer]), cores)
+        tried = (0, len(samples) // 2)
+        errors = [np.linalg.norm(session(samples[each])[output] - exact[each]) for each in tried]
+        return bool(np.mean(errors) <= _MOST_ERROR * spread)
+
+    chosen = []
+    with progress_bar("round", len(layers), "layer") as bar:
+        for number, layer in enumerate(layers):
+            if layer.inputs is not None:
+                layer.rounded, layer.inputs = round_layer(layer.by_output, layer.inputs), None
+                if number >= _EARLY_LAYERS or is_harmless(layer):
+                    chosen.append(layer)
+            bar.update()
+    return _with_rounded(model, chosen)
+
+
+def _linear_layers(graph: onnx.GraphProto) -> list[_Layer]:
+    constants, layers = {each.name: each for each in graph.initializer}, []
+    for node in graph.node:
         if node.op_type in ("Conv", "MatMul") and node.input[1] in constants:
             layer = _Layer(node, numpy_helper.to_array(constants[node.input[1]]))
             plain = all(set(layer.attribute(name, 1)) <= {1} for name in ("group", "dilations"))
             if plain and (layer.is_convolution or layer.weights.ndim == 2):
-                layers[node.output[0]] = layer
-    _observe(graph, list(layers.values()), samples, cores)
-
-    nodes: list[onnx.NodeProto] = []
-    with progress_bar("round", len(layers), "layer") as bar:
-        for node in model.graph.node:
-            found = layers.pop(node.output[0], None)
-            rounded = found and found.inputs and round_layer(found.by_output, found.inputs)
-            if found and rounded and rounded.noise <= _MOST_NOISE:
-                nodes += _rounded_nodes(found, rounded, model.graph)
-            else:
-                nodes.append(node)
-            bar.update(found is not None)
-    used = {name for node in nodes for name in node.input}
-    kept = [each for each in model.graph.initializer if each.name in used]
-    model.graph.CopyFrom(
-        helper.make_graph(nodes, model.graph.name, model.graph.input, model.graph.output, kept)
-    )
-    return model.SerializeToString()
+                layers.append(layer)
+    return layers
 
 
-def _observe(graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], cores: int) -> None:
+def _observe(
+    graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], output: str, cores: int
+) -> np.ndarray:
+    """Fills in the layers' `inputs`, and returns that output for each sample."""
     model = onnx.load_from_string(graph)
-    outputs = {each.name for each in model.graph.output}
-    names = sorted({layer.node.input[0] for layer in layers} - outputs)
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    session, rng = OpenVINOSession(model.SerializeToString(), cores), np.random.default_rng(0)
+    names = {layer.node.input[0] for layer in layers} - {each.name for each in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(names))
+    session, rng, outputs = OpenVINOSession(model.SerializeToString(), cores), np.random.default_rng(0), []
     with progress_bar("ranges", len(samples), "clip") as bar:
         for sample in samples:
             values = session(sample)
             for layer in layers:
                 layer.observe(values[layer.node.input[0]], math.ceil(_PATCHES / len(samples)), rng)
+            outputs.append(values[output])
             bar.update()
+    return np.stack(outputs)
 
 
-def _rounded_nodes(layer: _Layer, rounded: RoundedLayer, graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    node, nodes = layer.node, []
+def _with_rounded(model: onnx.ModelProto, layers: list[_Layer]) -> bytes:
+    by_result, old = {layer.node.output[0]: layer for layer in layers}, model.graph
+    constants, nodes = {each.name: each for each in old.initializer}, []
+    for node in old.node:
+        nodes += (
+            _rounded_nodes(by_result[node.output[0]], constants) if node.output[0] in by_result else [node]
+        )
+    used = {name for node in nodes for name in node.input}
+    kept = [each for name, each in constants.items() if name in used]
+    graph = helper.make_graph(nodes, old.name, old.input, old.output, kept)
+    return helper.make_model(
+        graph, opset_imports=model.opset_import, ir_version=model.ir_version
+    ).SerializeToString()
+
+
+def _rounded_nodes(layer: _Layer, constants: dict[str, onnx.TensorProto]) -> list[onnx.NodeProto]:
+    """Adds to `constants`."""
+    assert layer.rounded is not None
+    node, rounded, nodes = layer.node, layer.rounded, []
     source, weights, result = node.input[0], rounded.weights, node.output[0]
 
     def constant(values: np.ndarray | np.generic) -> str:
-        name = f"{result}.constant{len(graph.initializer)}"
-        graph.initializer.append(numpy_helper.from_array(np.asarray(values), name))
+        name = f"{result}.constant{len(constants)}"
+        constants[name] = numpy_helper.from_array(np.asarray(values), name)
         return name
 
     def apply(operation: str, *inputs: str, **attributes: object) -> str:
@@ -128,9 +157,7 @@ def _rounded_nodes(layer: _Layer, rounded: RoundedLayer, graph: onnx.GraphProto)
     restored = apply("DequantizeLinear", constant(weights), *grid, axis=0 if layer.is_convolution else 1)
     bias = rounded.bias
     if len(node.input) > 2:
-        bias = bias + next(
-            numpy_helper.to_array(each) for each in graph.initializer if each.name == node.input[2]
-        )
+        bias = bias + numpy_helper.to_array(constants[node.input[2]])
     apply("Add", apply(node.op_type, source, restored, **attributes), constant(bias.reshape(by_channel)))
     nodes[-1].output[0] = result
     return nodes

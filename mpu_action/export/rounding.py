@@ -43,7 +43,6 @@ class RoundedLayer:
     weights: np.ndarray  # (O, C, K) int8
     output_steps: np.ndarray  # (O,)
     bias: np.ndarray  # (O,): to add, so that the mean output stays what it was
-    noise: float  # what rounding the inputs adds to the outputs, as a share of their spread
 
 
 def round_layer(weights: np.ndarray, inputs: InputStatistics) -> RoundedLayer:
@@ -52,13 +51,12 @@ def round_layer(weights: np.ndarray, inputs: InputStatistics) -> RoundedLayer:
     steps = np.repeat(input_steps, weights.shape[2])
     scaled = weights.reshape(len(weights), -1) * steps
     covariance = inputs.covariance / np.outer(steps, steps)
-    noise = np.sqrt((scaled**2).sum() / 12 / max(((scaled @ covariance) * scaled).sum(), 1e-20))
     output_steps = np.maximum(np.abs(scaled).max(axis=1) / _LARGEST_WEIGHT, 1e-12)
     exact = scaled / output_steps[:, None]
     rounded = _round_with_feedback(exact, covariance)
     bias = (exact - rounded) @ (inputs.mean / steps) * output_steps
     whole = rounded.astype(np.int8).reshape(weights.shape)
-    return RoundedLayer(input_steps, zero, whole, output_steps, bias, float(noise))
+    return RoundedLayer(input_steps, zero, whole, output_steps, bias)
 
 
 def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarray, int]:

@@ -25,6 +25,11 @@ class ImageSettings:
         if not (len(self.mean) == len(self.std) == 3 and min(self.std) > 0):
             raise ValueError("mean and std take three numbers each, and std's are positive")
 
+    @property
+    def short_side(self) -> int:
+        """The size to decode at: that of a 4:3 picture."""
+        return round((self.pixels * 3 / 4) ** 0.5)
+
 
 def network_inputs(
     clip: Clip, settings: ImageSettings, numbers: np.ndarray | None = None
@@ -32,7 +37,7 @@ def network_inputs(
     """`pictures` (T, H, W, 3) uint8 and `speed` (T, h, w) for the network, and the `motion` features."""
     import cv2
 
-    moments = read_moments(clip, round((settings.pixels * 3 / 4) ** 0.5), numbers)
+    moments = read_moments(clip, settings.short_side, numbers)
     rows, columns = (1, 1) if settings.square else moments.pictures.shape[1:3]
     height, width = size_with_area(rows, columns, settings.pixels, settings.side_multiple)
     pictures = [cv2.resize(each, (width, height), interpolation=cv2.INTER_AREA) for each in moments.pictures]

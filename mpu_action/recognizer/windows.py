@@ -40,7 +40,7 @@ def windows_at_once(backbone: Backbone) -> int:
 def short_side_for(backbone: Backbone, shape: tuple[int, int]) -> int:
     """The size at which the backbone would read a clip of this height and width."""
     if isinstance(backbone, ImageBackbone):
-        return safe_short_side(*shape, round((backbone.image.pixels * 3 / 4) ** 0.5))
+        return safe_short_side(*shape, backbone.image.short_side)
     steps = backbone.settings.get("pipeline", ())
     asked = next((step.get("short_side") for step in steps if step["type"] == "DecodeFrames"), None)
     return safe_short_side(*shape, asked) if asked else min(*shape, _SUB_CLIP_SHORT_SIDE)

@@ -65,7 +65,10 @@ def test_a_layer_that_amplifies_rounding_stays_in_float32(rng):
     """It takes the small difference of two large inputs."""
     weights = np.zeros((16, 1))
     weights[:2, 0] = 1, -1
-    samples = [{"x": (rng.uniform(size=(1, 100, 1)) + rng.normal(0, 1e-3, (1, 100, 16))).astype("f4")}]
+    samples = [
+        {"x": (rng.uniform(size=(1, 100, 1)) + rng.normal(0, 1e-3, (1, 100, 16))).astype("f4")}
+        for _ in range(4)
+    ]
     assert not is_rounded(to_int8(one_layer("MatMul", weights), samples, cores=1))
 
 
