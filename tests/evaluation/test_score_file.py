@@ -1,7 +1,6 @@
 import json
 import pickle
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,13 +61,6 @@ def test_every_field_survives(tmp_path):
     np.testing.assert_equal(asdict(loaded), asdict(scores))
     assert list(loaded.methods) == list(scores.methods)
     assert [path.name for path in (tmp_path / "new").iterdir()] == ["scores.npz"]
-
-
-def test_a_version_1_file_stays_readable():
-    """Synthetic: known logits (3, 0), (0, 2), (1, 0) for labels 0, 1, 1; unknown (0, 0) and (0, 2.5)."""
-    figures = evaluate(load_scores(Path(__file__).with_name("scores_v1.npz"))).main.figures_against()
-    assert figures["accuracy"] == pytest.approx(100 * 2 / 3)
-    assert figures["auroc"] == pytest.approx(100 * 4 / 6)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +125,7 @@ def test_dears_file(tmp_path, shape):
     [
         ({"images": [1]}, "neither our score file nor DEAR's"),
         ({"ind_conf": [1]}, "lacks ind_unctt"),
+        ({"ind_openmax": [[1]], "ind_label": [0]}, "DEAR's OpenMax script"),
         (DEAR | {"ood_unctt": [0.1]}, "uncertainty of shape"),
         (DEAR | {"ood_unctt": [0.1, np.inf]}, "not finite"),
         (DEAR | {"ind_pred": [0, -1, 1]}, "ind_pred"),

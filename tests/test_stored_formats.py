@@ -1,0 +1,104 @@
+"""Files that earlier releases wrote still open whole, and give the answers that they gave then."""
+
+import json
+import re
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import fixtures.make  # noqa: F401 (it registers the fitted model's architecture with timm)
+import numpy as np
+import pytest
+
+from mpu_action import Recognizer
+from mpu_action.cli.main import main
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.score_file import load_scores
+from mpu_action.recognizer.cache import FeatureCache
+from mpu_action.recognizer.examples import gather
+from mpu_action.recognizer.model_folder import read_model
+from mpu_action.recognizer.notes import Notes
+from mpu_action.recognizer.videos import content_digest
+from mpu_action.recognizer.workers import Workers
+from mpu_action.video.prepared import load_prepared
+
+FIXTURES = Path(__file__).with_name("fixtures")
+ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
+# Each sample's name, its row in docs/interface.md, and the constant that gives the version being written.
+FORMATS = [
+    ("fitted_model", "Model folder", "recognizer.model_folder._VERSION"),
+    ("tested_model", "Model folder", "recognizer.model_folder._VERSION"),
+    ("checkpoint", "Checkpoint", "engine.checkpoints.FORMAT_VERSION"),
+    ("scores", "Score file", "evaluation.score_file._VERSION"),
+    ("prepared", "Prepared folder", "video.prepared._VERSION"),
+    ("names", "The CSV of `discover`", "recognizer.names_sheet._VERSION"),
+]
+
+
+@pytest.fixture(autouse=True)
+def among_the_fixtures(monkeypatch):
+    monkeypatch.chdir(FIXTURES)
+
+
+@pytest.mark.parametrize(("sample", "row", "constant"), FORMATS)
+def test_every_version_so_far_has_a_sample_and_the_newest_is_documented(sample, row, constant):
+    module, _, name = constant.rpartition(".")
+    newest = getattr(import_module(f"mpu_action.{module}"), name)
+    assert {path.stem for path in Path().glob(f"{sample}_v*")} == {
+        f"{sample}_v{version + 1}" for version in range(newest)
+    }
+    page = (FIXTURES.parents[1] / "docs/interface.md").read_text("utf-8")
+    assert re.search(rf"\| \[{row}\]\S+ \| {newest} \|", page)
+
+
+@pytest.mark.parametrize("model", ANSWERS)
+def test_a_model_answers_as_it_did(model):
+    recognizer = Recognizer.load(model)
+    assert recognizer.class_names == ("left", "up")
+    for recorded in ANSWERS[model]:
+        # The tolerance leaves room for other CPUs, and for other builds of OpenCV's optical flow.
+        near = pytest.approx(recorded["uncertainty"], rel=0.02, abs=0.02)
+        (answer,) = recognizer.predict(recorded["path"])
+        assert {key: getattr(answer, key) for key in recorded} == recorded | {"uncertainty": near}
+
+
+def test_a_checkpoint_scores_as_the_model_that_was_saved_from_it(tmp_path):
+    command = ["test", "tiny_i3d.py", "checkpoint_v1.pth", "--data", "prepared_v1"]
+    assert main([*command, "--work-dir", str(tmp_path)]) == 0
+    verdicts = evaluate(load_scores(tmp_path)).main.verdicts
+    uncertainty = [*verdicts["known"].uncertainty, *verdicts["unknown"].uncertainty]
+    recorded = [each["uncertainty"] for each in ANSWERS["tested_model_v1"] if "train" not in each["path"]]
+    assert uncertainty == pytest.approx(recorded, abs=0.02)
+
+
+def test_a_score_file():
+    """Known logits (3, 0), (0, 2), (1, 0) for labels 0, 1, 1; unknown (0, 0) and (0, 2.5)."""
+    figures = evaluate(load_scores("scores_v1.npz")).main.figures_against()
+    assert figures["accuracy"] == pytest.approx(100 * 2 / 3)
+    assert figures["auroc"] == pytest.approx(100 * 4 / 6)
+
+
+def test_a_prepared_folder():
+    dataset = load_prepared("prepared_v1")
+    assert (dataset.class_names, dataset.unknown_class_names) == (["left", "up"], ["down"])
+    labels = {role: [clip.label for clip in listed.clips] for role, listed in dataset.lists.items()}
+    assert labels == {"train": [0, 0, 0, 1, 1, 1], "known": [0, 1], "unknown": [0, 0, 0]}
+    assert all((each.root / clip.path).is_file() for each in dataset.lists.values() for clip in each.clips)
+
+
+def test_the_names_of_discovered_groups():
+    examples = gather("names_v1.csv", None, None, 25, Notes(quiet=True))
+    clips = Path("prepared_v1/unknown/down").iterdir()
+    assert {each.video: each.label for each in examples} == dict.fromkeys(clips, "down")
+
+
+def test_cached_features_are_todays_unless_the_cache_has_a_new_version(tmp_path):
+    backbone = read_model(Path("fitted_model_v1")).backbone
+    cache = FeatureCache(shutil.copytree("cache_v1", tmp_path / "cache"), backbone)
+    (clip,) = (each for each in Path("prepared_v1/train").rglob("*.mkv") if cache.has(content_digest(each)))
+    with Workers() as workers:
+        ((_, features),) = workers.features(backbone, [clip])
+    stored = cache.get(content_digest(clip))
+    assert stored.keys() == features.keys()
+    for name, values in features.items():
+        np.testing.assert_allclose(values, stored[name], rtol=0.02, atol=0.02)
