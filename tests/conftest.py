@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from browsing import chromium
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -15,3 +16,9 @@ def shared_data():
             pytest.fail(f"{data} is missing")
         pytest.skip("the real data in ../shared/data is absent")
     return data
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched

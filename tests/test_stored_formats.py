@@ -28,6 +28,7 @@ ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
 FORMATS = [
     ("fitted_model", "Model folder", "recognizer.model_folder._VERSION"),
     ("tested_model", "Model folder", "recognizer.model_folder._VERSION"),
+    ("export", "A model's export", "recognizer.export_folder._VERSION"),
     ("checkpoint", "Checkpoint", "engine.checkpoints.FORMAT_VERSION"),
     ("scores", "Score file", "evaluation.score_file._VERSION"),
     ("prepared", "Prepared folder", "video.prepared._VERSION"),
@@ -60,6 +61,18 @@ def test_a_model_answers_as_it_did(model):
         near = pytest.approx(recorded["uncertainty"], rel=0.02, abs=0.02)
         (answer,) = recognizer.predict(recorded["path"])
         assert {key: getattr(answer, key) for key in recorded} == recorded | {"uncertainty": near}
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
+def test_an_export_answers_as_its_model_did(runtime, tmp_path):
+    shutil.copytree("export_v1", shutil.copytree("tested_model_v1", tmp_path / "model") / "export")
+    recognizer = Recognizer.load(tmp_path / "model", runtime=runtime)
+    for recorded in ANSWERS["tested_model_v1"]:
+        (answer,) = recognizer.predict(recorded["path"])
+        assert answer.uncertainty == pytest.approx(recorded["uncertainty"], abs=0.05)
+        assert (answer.threshold == recorded["threshold"]) == (
+            runtime == "onnxruntime"
+        )  # the other runs int8
 
 
 def test_a_checkpoint_scores_as_the_model_that_was_saved_from_it(tmp_path):

@@ -1,7 +1,6 @@
 import argparse
 
 from mpu_action.cli.fit import add_cache_argument
-from mpu_action.cli.predict import allow_any_name
 from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text, printable
 
@@ -30,7 +29,6 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.recognizer.review import PAGE, write_review
 
     review = write_review(args.model, args.videos, args.out, args.groups, args.cache, Notes(quiet=False))
-    allow_any_name()
     found = review.discovery
     summary = f"Rejected as unknown: {found.rejected} of {found.total} clips"
     rows = tuple(

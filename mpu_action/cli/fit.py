@@ -2,7 +2,6 @@ import argparse
 import shlex
 from typing import Any
 
-from mpu_action.cli.predict import allow_any_name
 from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text, printable
 
@@ -76,7 +75,6 @@ def run(args: argparse.Namespace) -> None:
     )
     recognizer.save(args.out)
     record_fit(args.out, args.videos, args.backbone, args.group_pattern, args.cache)
-    allow_any_name()
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))
     print(printable(f"Next:   mpu-action predict {shlex.quote(str(args.out))} VIDEO..."))

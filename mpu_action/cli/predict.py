@@ -1,6 +1,5 @@
 import argparse
 import json
-import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -17,9 +16,6 @@ if TYPE_CHECKING:
 HELP = "Name the action in each video, or answer 'unknown'."
 
 _COLUMNS = ("path", "label", "closest", "uncertainty", "threshold", "error")
-# A video that is longer than both of these probably holds several actions.
-_LONG_IN_CLIPS = 4
-_LONG_S = 10.0
 _Row = dict[str, Any]
 
 
@@ -48,7 +44,6 @@ def run(args: argparse.Namespace) -> int:
     from mpu_action import Recognizer
 
     recognizer = Recognizer.load(args.model, runtime=args.runtime)
-    allow_any_name()
     if args.timeline or args.vtt or args.page:
         from mpu_action.cli.timeline import print_timelines
 
@@ -61,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[int, int]:
+    from mpu_action.recognizer.videos import is_long
     from mpu_action.video.errors import VideoError
 
     line: Callable[[_Row], str] = json.dumps
@@ -71,7 +67,7 @@ def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[
         header, line = _table(recognizer.class_names)
         print(header)
     count = failed = 0
-    long_s = max(_LONG_IN_CLIPS * recognizer._clip_s, _LONG_S)
+    hinted = False
     for result, duration_s in recognizer._with_durations(args.videos):
         count += 1
         if isinstance(result, VideoError):
@@ -79,20 +75,14 @@ def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[
             print(line({"path": str(result.path), "error": result.cause}), flush=True)
             continue
         print(line(asdict(result)), flush=True)
-        if duration_s > long_s:
-            long_s = math.inf  # once is enough
+        if not hinted and is_long(duration_s, recognizer._clip_s):
+            hinted = True
             hint = (
                 f"Hint: {result.path} lasts {duration_s:.0f} s, far longer than a clip, and got one answer. "
                 "Add --timeline to label each part of it."
             )
             print(printable(hint), file=sys.stderr)
     return failed, count
-
-
-def allow_any_name() -> None:
-    """Files and actions may be named with letters that the output's encoding lacks."""
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _csv_line(row: _Row) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 
 from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, read_weights_file
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 
 TIMM_PREFIX = "timm:"
 _BACKBONE = "backbone."
@@ -59,7 +59,7 @@ def load_for_fine_tuning(
         summary += "; the head is new"
     model.load_state_dict(loaded, strict=False)
     unused = sorted({".".join(key.split(".")[:2]) for key in given if key not in loaded})
-    return f"{summary}. Not used: {_some(unused)}." if unused else f"{summary}."
+    return f"{summary}. Not used: {some(unused)}." if unused else f"{summary}."
 
 
 def _require_match(wanted: Weights, given: Weights, failure: str) -> None:
@@ -71,12 +71,8 @@ def _require_match(wanted: Weights, given: Weights, failure: str) -> None:
     ]
     extra = [key for key in given if key not in wanted]
     faults = {"it lacks": missing, "shapes differ:": reshaped, "the model has no": extra}
-    if found := [f"{kind} {_some(keys)}" for kind, keys in faults.items() if keys]:
+    if found := [f"{kind} {some(keys)}" for kind, keys in faults.items() if keys]:
         raise InputError(f"{failure}: {'; '.join(found)}")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
 
 
 def _timm_weights(name: str) -> Weights:

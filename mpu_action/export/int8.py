@@ -18,7 +18,7 @@ _FEWEST_PLACES = 32  # a layer that sees fewer, such as the head, costs nothing 
 # Pooling averages out the rounding of late layers, but a network may amplify that of an early one. Each of
 # those stays in float32 if it alone moves the features by more than this share of their spread over clips.
 _EARLY_LAYERS = 12
-_MOST_ERROR = 0.02
+_MOST_ERROR = 0.014
 
 
 @dataclass
@@ -62,13 +62,13 @@ def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
     """`samples` are inputs of the graph, from which each layer's ranges are taken."""
     model = onnx.load_from_string(graph)
     layers, output = _linear_layers(model.graph), model.graph.output[0].name
-    exact = _observe(graph, layers, samples, output, cores)
-    spread = np.sqrt(exact.var(axis=0).sum())
+    exact = _observe(graph, layers, samples, cores)
+    spread = np.sqrt(np.var([each[output] for each in exact], axis=0).sum())
 
     def is_harmless(layer: _Layer) -> bool:
         session = OpenVINOSession(_with_rounded(model, [layer]), cores)
         tried = (0, len(samples) // 2)
-        errors = [np.linalg.norm(session(samples[each])[output] - exact[each]) for each in tried]
+        errors = [np.linalg.norm(session(samples[each])[output] - exact[each][output]) for each in tried]
         return bool(np.mean(errors) <= _MOST_ERROR * spread)
 
     chosen = []
@@ -79,7 +79,20 @@ def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
                 if number >= _EARLY_LAYERS or is_harmless(layer):
                     chosen.append(layer)
             bar.update()
-    return _with_rounded(model, chosen)
+    return _without_drift(_with_rounded(model, chosen), samples, exact, cores)
+
+
+def _without_drift(graph: bytes, samples: Sequence[Arrays], exact: list[Arrays], cores: int) -> bytes:
+    """Subtracts each output's mean error, but for probabilities, which must stay between 0 and 1."""
+    model, rough = onnx.load_from_string(graph), list(map(OpenVINOSession(graph, cores), samples))
+    for name in (name for name in exact[0] if not name.endswith("probabilities")):
+        errors = np.stack([ours[name] - theirs[name] for ours, theirs in zip(rough, exact, strict=True)])
+        drift = errors.reshape(-1, errors.shape[-1]).mean(axis=0)
+        for names in (each for node in model.graph.node for each in (node.input, node.output)):
+            names[:] = [f"{each}.rough" if each == name else each for each in names]
+        model.graph.initializer.append(numpy_helper.from_array(drift, f"{name}.drift"))
+        model.graph.node.append(helper.make_node("Sub", [f"{name}.rough", f"{name}.drift"], [name]))
+    return model.SerializeToString()
 
 
 def _linear_layers(graph: onnx.GraphProto) -> list[_Layer]:
@@ -93,12 +106,11 @@ def _linear_layers(graph: onnx.GraphProto) -> list[_Layer]:
     return layers
 
 
-def _observe(
-    graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], output: str, cores: int
-) -> np.ndarray:
-    """Fills in the layers' `inputs`, and returns that output for each sample."""
+def _observe(graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], cores: int) -> list[Arrays]:
+    """Fills in the layers' `inputs`, and returns the graph's outputs for each sample."""
     model = onnx.load_from_string(graph)
-    names = {layer.node.input[0] for layer in layers} - {each.name for each in model.graph.output}
+    wanted = [each.name for each in model.graph.output]
+    names = {layer.node.input[0] for layer in layers} - set(wanted)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(names))
     session, rng, outputs = OpenVINOSession(model.SerializeToString(), cores), np.random.default_rng(0), []
     with progress_bar("ranges", len(samples), "clip") as bar:
@@ -106,9 +118,9 @@ def _observe(
             values = session(sample)
             for layer in layers:
                 layer.observe(values[layer.node.input[0]], math.ceil(_PATCHES / len(samples)), rng)
-            outputs.append(values[output])
+            outputs.append({name: values[name] for name in wanted})
             bar.update()
-    return np.stack(outputs)
+    return outputs
 
 
 def _with_rounded(model: onnx.ModelProto, layers: list[_Layer]) -> bytes:

@@ -1,12 +1,13 @@
-"""One linear layer in whole numbers: 8 bits for its inputs and 7 for its weights. NumPy and SciPy only."""
+"""One linear layer with its inputs and weights in 8 bits. NumPy and SciPy only."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
 
-# CPUs without VNNI add pairs of products in 16 bits, which weights of 8 bits would overflow.
-_LARGEST_WEIGHT = 63
+# CPUs without VNNI add the products of channels 2i and 2i + 1 in 16 bits. So that this cannot overflow, the
+# limit holds for the sum of such a pair of weights too.
+_LARGEST_WEIGHT = 127
 _LARGEST_INPUT = 255
 _COLUMNS_AT_ONCE = 128
 
@@ -51,12 +52,21 @@ def round_layer(weights: np.ndarray, inputs: InputStatistics) -> RoundedLayer:
     steps = np.repeat(input_steps, weights.shape[2])
     scaled = weights.reshape(len(weights), -1) * steps
     covariance = inputs.covariance / np.outer(steps, steps)
-    output_steps = np.maximum(np.abs(scaled).max(axis=1) / _LARGEST_WEIGHT, 1e-12)
+    partners = _partners(*weights.shape[1:])
+    pair_sums = np.where(partners < 0, 0, scaled + scaled[:, partners])
+    largest = np.maximum(np.abs(scaled), np.abs(pair_sums)).max(axis=1)
+    output_steps = np.maximum(largest / _LARGEST_WEIGHT, 1e-12)
     exact = scaled / output_steps[:, None]
-    rounded = _round_with_feedback(exact, covariance)
+    rounded = _round_with_feedback(exact, covariance, partners)
     bias = (exact - rounded) @ (inputs.mean / steps) * output_steps
     whole = rounded.astype(np.int8).reshape(weights.shape)
     return RoundedLayer(input_steps, zero, whole, output_steps, bias)
+
+
+def _partners(channels: int, places: int) -> np.ndarray:
+    """For each of the C·K columns, the same place in the other channel of its pair, or −1."""
+    others = (np.arange(channels) ^ 1)[:, None]
+    return np.where(others < channels, others * places + np.arange(places), -1).ravel()
 
 
 def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarray, int]:
@@ -73,7 +83,7 @@ def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarr
     return (steps * unit).astype(np.float32), round(float(-low / unit))
 
 
-def _round_with_feedback(exact: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def _round_with_feedback(exact: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
     """Each column makes up for the errors of those before it, as in GPTQ (Frantar et al., 2023)."""
     variances = np.diag(covariance).clip(min=0)
     order = np.argsort(variances)
@@ -83,12 +93,14 @@ def _round_with_feedback(exact: np.ndarray, covariance: np.ndarray) -> np.ndarra
     )
     factor = scipy.linalg.cholesky(damped, lower=True, check_finite=False)
     feedback = np.ascontiguousarray((factor / np.diag(factor)).T[::-1, ::-1])
-    columns = exact.T[order[::-1]]
-    rounded, errors = np.empty_like(columns), np.empty_like(columns)
+    order = order[::-1]
+    columns = exact.T[order]
+    errors, rounded = np.empty_like(columns), np.zeros((len(columns) + 1, len(exact)), exact.dtype)
     for start in range(0, len(columns), _COLUMNS_AT_ONCE):
         block = slice(start, start + _COLUMNS_AT_ONCE)
         for j, target in enumerate(columns[block] + feedback[block, :start] @ errors[:start], start):
-            wanted = target + feedback[j, start:j] @ errors[start:j]
-            rounded[j] = np.rint(wanted).clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
-            errors[j] = columns[j] - rounded[j]
-    return rounded[np.argsort(order[::-1])].T
+            wanted, partner = target + feedback[j, start:j] @ errors[start:j], rounded[partners[order[j]]]
+            room = -_LARGEST_WEIGHT - partner.clip(max=0), _LARGEST_WEIGHT - partner.clip(min=0)
+            rounded[order[j]] = np.rint(wanted).clip(*room)
+            errors[j] = columns[j] - rounded[order[j]]
+    return rounded[:-1].T  # the last row stood for no partner

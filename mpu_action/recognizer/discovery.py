@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.recognizer import screening
 from mpu_action.recognizer.cache import FeatureCache
 from mpu_action.recognizer.clustering import MOST_GROUPS, comparable, find_groups, typical_first
 from mpu_action.recognizer.examples import Example, example_of
 from mpu_action.recognizer.extraction import with_features
 from mpu_action.recognizer.model_folder import Model
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.videos import each_video, is_long
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError

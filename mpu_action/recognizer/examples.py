@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.files import as_path
 from mpu_action.folders import visible_entries
 from mpu_action.recognizer import names_sheet
 from mpu_action.recognizer.clip_table import clean, folded, read_clip_table
 from mpu_action.recognizer.model_folder import REPORT, is_model_folder
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.videos import SUFFIXES, Frames, Video, as_video, videos_under
 from mpu_action.video.errors import VideoError
 from mpu_action.video.lists import recording_of

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from mpu_action.errors import some
 from mpu_action.frames.descriptor import descriptor
 from mpu_action.recognizer import screening
 from mpu_action.recognizer.backbone import Backbone
@@ -12,7 +13,7 @@ from mpu_action.recognizer.estimate import HeldOut, scored_set
 from mpu_action.recognizer.examples import Example
 from mpu_action.recognizer.extraction import with_features
 from mpu_action.recognizer.model_folder import Model
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.recordings import find_recordings
 from mpu_action.recognizer.validation import (
     Judged,

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mpu_action import __version__
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.files import write_text
 from mpu_action.recognizer.clip_table import Row, as_key, folded, read_clip_table
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.report.tables_formats import as_csv
 
 NAME = "names.csv"

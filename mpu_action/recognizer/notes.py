@@ -1,7 +1,6 @@
 """What `fit` tells the user while it works."""
 
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
@@ -24,7 +23,3 @@ class Notes:
 
     def bar(self, description: str, total: int, done: int = 0) -> tqdm:
         return tqdm(disable=True) if self.quiet else progress_bar(description, total, "clip", done)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

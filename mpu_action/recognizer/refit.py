@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.files import as_path, write_text
 from mpu_action.recognizer.backbone import DEFAULT_PRESET, PRESETS
 from mpu_action.recognizer.heads import FIT_SCORERS
 from mpu_action.recognizer.model_folder import REPORT, Model
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.stored import read_versioned, versioned_text
 
 # Beside the report, and not in the manifest: a model may be passed on without the names of its videos.

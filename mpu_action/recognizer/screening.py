@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.recognizer.cache import FeatureCache
 from mpu_action.recognizer.examples import Example
-from mpu_action.recognizer.notes import Notes, some
+from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.videos import content_digest
 from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError

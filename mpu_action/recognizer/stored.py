@@ -9,7 +9,7 @@ from typing import Any
 
 from mpu_action import __version__
 from mpu_action.errors import InputError
-from mpu_action.video.text import read_text
+from mpu_action.video.text import read_json
 
 
 def versioned_text(kind: str, version: int, content: dict[str, Any]) -> str:
@@ -18,10 +18,7 @@ def versioned_text(kind: str, version: int, content: dict[str, Any]) -> str:
 
 
 def read_versioned(file: Path, kind: str, newest: int) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{file}, line {error.lineno}: the file is damaged ({error.msg})") from None
+    content = read_json(file)
     if not isinstance(content, dict) or content.get("format") != f"mpu-action {kind}":
         raise InputError(f"{file}: this is not an mpu-action {kind}")
     version = content.get("version")

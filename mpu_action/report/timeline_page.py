@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from mpu_action import __version__
 from mpu_action.errors import InputError
 from mpu_action.files import set_aside, write_text
+from mpu_action.report.rendering import render
 from mpu_action.report.segment_lines import Row, clock
 from mpu_action.report.tables import printable
 
@@ -38,8 +38,6 @@ def check_page(page: Path) -> None:
 
 def write_timeline_page(page: Path, timelines: Sequence[VideoTimeline], model: str) -> None:
     """A page that is already there moves to a sub-folder."""
-    from mpu_action.report.page import _templates  # it loads matplotlib
-
     labels = sorted({row["label"] for each in timelines for row in each.segments} - {None})
     colours = {
         label: _COLOURS[number]
@@ -47,17 +45,8 @@ def write_timeline_page(page: Path, timelines: Sequence[VideoTimeline], model: s
         else f"hsl({number * _GOLDEN_ANGLE % 360:g} 55% 50%)"
         for number, label in enumerate(labels)
     }
-    text = (
-        _templates()
-        .get_template("timeline.html")
-        .render(
-            version=__version__,
-            model=model,
-            videos=[_described(each, page) for each in timelines],
-            colours=colours,
-            clock=_short_clock,
-        )
-    )
+    videos = [_described(each, page) for each in timelines]
+    text = render("timeline.html", model=model, videos=videos, colours=colours, clock=_short_clock)
     set_aside(page.parent, [page.name])
     write_text(page, text)
 

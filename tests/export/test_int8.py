@@ -84,7 +84,8 @@ def test_feedback_beats_rounding_each_weight_alone_and_survives_dead_channels(rn
     )
     expected = new @ weights[:, :, 0].T
     assert error(ours + layer.bias, expected) < 0.6 * error(plain, expected)
-    assert np.abs(layer.weights).max() == 63
+    pairs = layer.weights.astype(int).reshape(30, -1, 2)
+    assert np.abs(pairs.sum(axis=2)).max() == 127 and np.abs(pairs).max() > 100  # 255 · 127 fits in 16 bits
 
 
 def test_the_threshold_follows_the_scores_near_it(rng):

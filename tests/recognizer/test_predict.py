@@ -119,7 +119,7 @@ def test_saving_again_keeps_the_earlier_model(saved, tmp_path):
         ),
         ("backbone.safetensors", None, "backbone.safetensors: the file is missing"),
         ("model.json", None, "has no model.json"),
-        ("model.json", lambda data: data[:100], "the file is damaged"),
+        ("model.json", lambda data: data[:100], "not valid JSON"),
         ("model.json", lambda data: b"[]", "not an mpu-action model"),
         ("model.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "upgrade mpu-action"),
         ("model.json", lambda data: data.replace(b'"threshold"', b'"t"'), "'threshold' is missing"),

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 from long_videos import encode_at, moving
 from playwright.sync_api import expect
-from report.test_browser import browser  # noqa: F401
 
 from mpu_action import Recognizer
 
@@ -23,7 +22,7 @@ def model(fitted, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser):  # noqa: F811
+def page(browser):
     page, problems = browser.new_page(offline=True), []
     for event in ("pageerror", "dialog"):
         page.on(event, lambda problem: problems.append(problem))

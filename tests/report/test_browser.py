@@ -3,15 +3,9 @@
 import shutil
 
 import pytest
-from browsing import chromium, opened_alone
+from browsing import opened_alone
 
 from mpu_action.evaluation.evaluate import evaluate
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
 
 
 @pytest.fixture
