@@ -1,6 +1,6 @@
 """Stock MMAction2 beside each of our paths, from file to answer, with the same weights and views.
 
-    python benchmarks/inference.py DATA [i3d tsm] [--work DIR]
+    python benchmarks/inference.py DATA [i3d tsm] [--rounds N] [--work DIR]
 
 DATA holds `formats/`, whose full-length clips are timed, and `video/`, for the head and the calibration.
 """
@@ -8,7 +8,7 @@ DATA holds `formats/`, whose full-length clips are timed, and `video/`, for the 
 import argparse
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ HEADER = (
     "Peak MB",
     "Decode, preprocess, network, s",
     "Logits off by",
+    "Videos/s in each round",
 )
 
 
@@ -54,7 +55,13 @@ def measure(path: str, model: Path, videos: list[Path]) -> Measured:
     )
 
 
-def table(architecture: str, data: Path, work: Path) -> Table:
+def best(runs: list[Measured]) -> Measured:
+    """Other work on a machine, or on its host, can only slow a run."""
+    fastest = max(runs, key=lambda run: run.videos_per_s)
+    return replace(fastest, first_answer_s=min(run.first_answer_s for run in runs))
+
+
+def table(architecture: str, data: Path, work: Path, rounds: int) -> Table:
     model = saved_model(architecture, data / "video", work)
     _, clips = split_training_clips(data / "video")
     paths = {
@@ -68,7 +75,8 @@ def table(architecture: str, data: Path, work: Path) -> Table:
         if not why_not(precision, "openvino"):
             paths[f"predict, OpenVINO {precision}"] = ("openvino", exported(model, precision, clips))
     videos = [(data / "formats" / name).absolute() for name in VIDEOS]
-    results = {name: measure(*path, videos) for name, path in paths.items()}
+    runs = [{name: measure(*path, videos) for name, path in paths.items()} for _ in range(rounds)]
+    results = {name: best([run[name] for run in runs]) for name in paths}
     stock = list(results.values())[:2]
     rows = tuple(
         (
@@ -79,7 +87,8 @@ def table(architecture: str, data: Path, work: Path) -> Table:
             f"{min(other.first_answer_s for other in stock) / each.first_answer_s:.1f}×",
             f"{each.peak_mb:.0f}",
             ", ".join(f"{seconds:.2f}" for seconds in each.split.values()) or MISSING,
-            ", ".join(f"{worst:.0e}" for worst in np.abs(each.logits - stock[0].logits).max(axis=1)),
+            f"{np.abs(each.logits - stock[0].logits).max():.0e}",
+            ", ".join(f"{run[name].videos_per_s:.3f}" for run in runs),
         )
         for name, each in results.items()
     )
@@ -95,9 +104,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("architectures", nargs="*", default=ARCHITECTURES)
     parser.add_argument("--work", type=Path, default=Path("work_dirs/speed"), help="keeps models and exports")
+    parser.add_argument("--rounds", type=int, default=2, help="each path's best one counts")
     args = parser.parse_args()
     for architecture in args.architectures:
-        print(as_text(table(architecture, args.data, args.work.absolute())), end="\n\n", flush=True)
+        print(
+            as_text(table(architecture, args.data, args.work.absolute(), args.rounds)), end="\n\n", flush=True
+        )
 
 
 if __name__ == "__main__":

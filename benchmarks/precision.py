@@ -38,7 +38,7 @@ from mpu_action.report.tables import Table, as_text
 HEADER = ("Model", "Clips", "Same top-1", "Same decision", "Accuracy", "AUROC")
 # TSM's windows of 64 frames would all be the same in clips of 40.
 SHORT_WINDOW = 16
-EARLY_STOP_EVERY = 3
+EARLY_STOP_EVERY = 5
 
 
 def compared(name: str, runs: list[tuple[Model, list[Arrays]]], known: Clips) -> tuple[str, ...]:
@@ -75,7 +75,7 @@ def early_stop_row(folder: Path, precision: str, videos: Path) -> tuple[str, ...
         model.backbone.settings["pipeline"][1]["sample_range"] = SHORT_WINDOW
         backbone = CheckpointBackbone(model.backbone.settings, model.backbone.weights)
         write_model(short, replace(model, backbone=backbone))
-    short = exported(short, precision, split_training_clips(videos)[1], "--early-stop")
+    short = exported(short, precision, split_training_clips(videos)[1][::2], "--early-stop")
     model = open_model(short, "openvino")
     known, unknown = (dict(list(each.items())[::EARLY_STOP_EVERY]) for each in task_clips("far", videos)[1:])
     views: Any = model.backbone

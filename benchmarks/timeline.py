@@ -7,11 +7,9 @@
 """
 
 import argparse
-import contextlib
 import itertools
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -23,6 +21,7 @@ from pathlib import Path
 import av
 import numpy as np
 from recognizer import Bench, Clips, task_clips
+from watched import below, megabytes
 
 from mpu_action import Recognizer
 from mpu_action.frames.moments import MOMENTS_PER_CLIP
@@ -133,30 +132,29 @@ def at_hd_rate(clips: list[Path]) -> Iterator[tuple[float, np.ndarray]]:
         yield from [(1 / HD_FPS, picture)] * int(count)
 
 
-def repeat(minute: Path, path: Path, times: int) -> None:
+def repeat(video: Path, path: Path, times: int) -> None:
     """The same packets again and again, which spares encoding."""
+    with VideoReader(video) as clip:
+        length_s = clip.frame_count / clip.fps
     with av.open(str(path), "w") as target:
         for number in range(times):
-            with av.open(str(minute)) as source:
+            with av.open(str(video)) as source:
                 if number == 0:
                     stream = target.add_stream_from_template(source.streams.video[0])
                 for packet in source.demux(video=0):
                     if packet.pts is not None and packet.dts is not None:
-                        shift = round(60 * number / packet.time_base)
+                        shift = round(number * length_s / packet.time_base)
                         packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
                         target.mux(packet)
 
 
 def memory_mb(pid: int) -> dict[int, tuple[float, ...]]:
     """The peak and the present resident size of a process and of all below it."""
-    sizes = {}
-    with contextlib.suppress(OSError):  # it has just ended
-        if found := re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-            sizes[pid] = tuple(int(kilobytes) * 1024 / 1e6 for kilobytes in found)
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in children.read_text().split():
-                sizes |= memory_mb(int(child))
-    return sizes
+    sizes = {
+        each: (megabytes(f"{each}/status", "VmHWM"), megabytes(f"{each}/status", "VmRSS"))
+        for each in (pid, *below(pid))
+    }
+    return {each: size for each, size in sizes.items() if all(size)}  # the others have just ended
 
 
 def measured_run(model: Path, video: Path) -> dict[str, float]:

@@ -24,10 +24,10 @@ def watched(command: Sequence[object]) -> Run:
         start = time.time()
         with subprocess.Popen(list(map(str, command)), stdout=out) as process:
             while process.poll() is None:
-                own = max(own, _megabytes(f"{process.pid}/status", "VmHWM"))
+                own = max(own, megabytes(f"{process.pid}/status", "VmHWM"))
                 # A forked child shares most of its pages, which Pss divides among the sharers.
                 children = max(
-                    children, sum(_megabytes(f"{pid}/smaps_rollup", "Pss") for pid in below(process.pid))
+                    children, sum(megabytes(f"{pid}/smaps_rollup", "Pss") for pid in below(process.pid))
                 )
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.5)
@@ -47,7 +47,7 @@ def below(pid: int) -> list[int]:
     return found + [each for child in found for each in below(child)]
 
 
-def _megabytes(file: str, key: str) -> float:
+def megabytes(file: str, key: str) -> float:
     with contextlib.suppress(OSError):
         if found := re.search(rf"^{key}:\s*(\d+)", Path("/proc", file).read_text(), re.MULTILINE):
             return int(found[1]) * 1024 / 1e6
