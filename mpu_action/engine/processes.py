@@ -4,6 +4,7 @@ import atexit
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -65,10 +66,29 @@ def join_processes(launcher: str, settings: Mapping[str, Any]) -> None:
 def _store_of_this_start() -> dict[str, Any]:
     """torchrun keeps its store over restarts, where new workers would find the addresses of dead ones."""
     store, rank, world_size = next(torch.distributed.rendezvous("env://"))
-    # Not torchrun's count of restarts, which can differ between machines.
-    start = (store.add(f"mpu_action/joined/{world_size}", 1) - 1) // world_size
-    store = torch.distributed.PrefixStore(f"mpu_action/{world_size}/{start}", store)
+    store = torch.distributed.PrefixStore("mpu_action", store)
+    store = torch.distributed.PrefixStore(str(_number_of_this_start(store, rank, world_size)), store)
     return {"store": store, "rank": rank, "world_size": world_size}
+
+
+def _number_of_this_start(store: Any, rank: int, world_size: int) -> int:
+    """The first process draws it, and tells each other one under a key that no dead process has used.
+
+    torchrun's count of restarts can differ between machines, and a count of those who have joined goes
+    wrong once a worker dies before it joins.
+    """
+    if rank:
+        start = int(store.get(f"answer/{rank}/{store.add(f'asked/{rank}', 1)}"))
+        store.add(f"told/{start}", 1)
+        return start
+    start, deadline = store.add("starts", 1), time.monotonic() + store.timeout.total_seconds()
+    while store.add(f"told/{start}", 0) < world_size - 1:
+        if time.monotonic() > deadline:
+            raise InputError("another process of this run has not joined it: see its output")
+        for other in range(1, world_size):
+            store.set(f"answer/{other}/{store.add(f'asked/{other}', 0)}", str(start))
+        time.sleep(0.05)
+    return start
 
 
 def _leave() -> None:

@@ -3,6 +3,8 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ import torch
 from process_pair import run_pair
 
 from mpu_action.cli.main import main
+from mpu_action.engine.processes import _number_of_this_start
+from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import load_scores
 from mpu_action.video.synthetic import write_synthetic_dataset
 
@@ -99,6 +103,22 @@ def test_torchrun_restarts_a_killed_worker_and_ends_as_if_unbroken(command, unbr
     for name in ("epoch_3.pth", "best.pth"):
         expected, found = (torch.load(each / name)["state_dict"] for each in (unbroken[0], tmp_path))
         torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_restarted_workers_meet_even_if_one_died_before_it_joined():
+    store = torch.distributed.HashStore()
+
+    def start(*ranks, patience_s):
+        store.set_timeout(timedelta(seconds=patience_s))
+        with ThreadPoolExecutor(len(ranks)) as threads:
+            return set(threads.map(lambda rank: _number_of_this_start(store, rank, 3), ranks))
+
+    numbers = [start(0, 1, 2, patience_s=60)]
+    for survivors in ((0, 2), (1,)):
+        with pytest.raises((InputError, RuntimeError)):
+            start(*survivors, patience_s=0.2)
+        numbers.append(start(2, 1, 0, patience_s=60))
+    assert numbers == [{1}, {3}, {4}]
 
 
 def test_resuming_with_fewer_processes_warns(command, unbroken, odd_clips, tmp_path, capsys):
