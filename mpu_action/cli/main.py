@@ -51,6 +51,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"mpu-action: error: {error}", file=sys.stderr)
         return 1
+    except ModuleNotFoundError as error:  # as on a machine that is set up only to predict
+        if not error.name or "." in error.name:
+            raise
+        print(f"mpu-action: error: this needs {error.name}, which is not installed", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("mpu-action: interrupted", file=sys.stderr)
         return 130

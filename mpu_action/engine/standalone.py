@@ -21,6 +21,7 @@ from mpu_action.errors import InputError
 from mpu_action.frames.moments import Clip
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
 from mpu_action.models.quick_inference import ready_for_inference
+from mpu_action.runtime.views import check_crop
 from mpu_action.speed import mixed_precision, reuse_freed_memory
 
 # These fetch other weights, import other packages or serve training alone.
@@ -45,6 +46,7 @@ class StandaloneModel:
 
     def __init__(self, model: dict[str, Any], pipeline: list[dict[str, Any]]) -> None:
         _require_registered(model, pipeline)
+        self._steps = pipeline[1:]
         self._turn = threading.Lock()  # the network takes all cores for one clip, while others are decoded
         with DefaultScope.overwrite_default_scope("mmaction"):
             try:
@@ -81,7 +83,12 @@ class StandaloneModel:
 
     def _batch(self, clip: Clip) -> Any:
         opened = {"video_reader": nullcontext(clip), "total_frames": clip.frame_count, "avg_fps": clip.fps}
-        return pseudo_collate([self._pipeline({**opened, "label": 0, "start_index": 0, "modality": "RGB"})])
+        results: Any = {**opened, "label": 0, "start_index": 0, "modality": "RGB"}
+        for step, transform in zip(self._steps, self._pipeline.transforms, strict=True):
+            if "img_shape" in results:
+                check_crop(step, *results["img_shape"])
+            results = transform(results)
+        return pseudo_collate([results])
 
 
 def _require_registered(model: dict[str, Any], pipeline: list[dict[str, Any]]) -> None:

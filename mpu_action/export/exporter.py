@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from mpu_action.errors import InputError
-from mpu_action.export.trial import ENOUGH_CLIPS, Trial
-from mpu_action.recognizer.early_stop import FEWEST_CLIPS
+from mpu_action.export.trial import Trial, require_enough
 from mpu_action.recognizer.export_folder import Export, write_export
-from mpu_action.recognizer.model_folder import Model, check_destination, read_model
+from mpu_action.recognizer.model_folder import Model, check_destination, read_manifest, read_model
 from mpu_action.recognizer.notes import Notes
 from mpu_action.recognizer.onnx_backbones import onnx_backbone
 from mpu_action.recognizer.videos import Frames, Video, each_video
 from mpu_action.recognizer.workers import Workers, worker_count
 from mpu_action.runtime import engines
+from mpu_action.runtime.views import ViewReader
 from mpu_action.video.errors import VideoError
 
 _TOLERANCE = 1e-3
@@ -23,7 +23,7 @@ _TOLERANCE = 1e-3
 def export_model(
     folder: Path, precision: str, clips: Sequence[Path], early_stop: bool, notes: Notes
 ) -> Export:
-    model = read_model(folder)
+    checksums, model = read_manifest(folder).get("sha256"), read_model(folder)
     check_destination(folder)
     engine = engines.first_working("auto" if precision == "float32" else "openvino")
     if cause := engines.why_not(precision, engine):
@@ -44,12 +44,15 @@ def export_model(
 
                 graphs["int8"] = to_int8(graph, trial.sample_inputs(), worker_count())
             export = trial.calibrated(precision, graphs, early_stop)
+    if read_manifest(folder).get("sha256") != checksums:  # the export would pass for that model's
+        raise InputError(f"{folder}: another model was saved there meanwhile; run `mpu-action export` again")
     write_export(folder, export, graphs)
     return export
 
 
 def _has_views(model: Model) -> bool:
-    return bool(model.backbone.settings["model"]["type"] != "FrameRecognizer")
+    settings = model.backbone.settings
+    return bool(settings["kind"] == "checkpoint" and settings["model"]["type"] != "FrameRecognizer")
 
 
 def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Video]:
@@ -60,11 +63,7 @@ def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Vid
         elif not isinstance(video, VideoError):
             videos.append(video)
     videos = list(dict.fromkeys(videos))
-    if len(videos) < FEWEST_CLIPS:
-        raise InputError(
-            f"calibrating takes at least {FEWEST_CLIPS} readable videos after --clips, and there are "
-            f"{len(videos)}. {ENOUGH_CLIPS} or more that are like those you will predict work best"
-        )
+    require_enough(len(videos))
     return videos
 
 
@@ -72,10 +71,15 @@ def _verified_graph(model: Model, engine: str) -> tuple[bytes, Export]:
     """It must give what torch gives, on a clip of another shape than the one that it was traced with."""
     from mpu_action.export.tracing import network_of, to_onnx
 
-    network = network_of(model, _drifting_pattern(120, 160))
-    graph, clip = to_onnx(network), _drifting_pattern(176, 120)
-    session = engines.open_session(engine, graph, "float32", worker_count())
-    exported = onnx_backbone(model, session, network.view_frames).features(clip)
+    least = ViewReader(model.backbone.settings["pipeline"], 1).least_shape if _has_views(model) else None
+    height, width = least or (120, 120)
+    network = network_of(model, _drifting_pattern(height, width + 40))
+    graph, clip = to_onnx(network), _drifting_pattern(height + 56, width)
+    try:
+        session = engines.open_session(engine, graph, "float32", worker_count())
+        exported = onnx_backbone(model, session, network.view_frames).features(clip)
+    except Exception as error:  # each engine has errors of its own
+        raise InputError(f"{engine} cannot run its network ({engines.cause_of(error)})") from None
     model.backbone.start()
     for name, expected in model.backbone.features(clip).items():
         values = exported.get(name, expected)

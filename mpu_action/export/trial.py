@@ -26,6 +26,14 @@ _RANGE_CLIPS = 24
 Result = TypeVar("Result")
 
 
+def require_enough(clips: int) -> None:
+    if clips < FEWEST_CLIPS:
+        raise InputError(
+            f"calibrating takes at least {FEWEST_CLIPS} readable videos after --clips, and there are "
+            f"{clips}. {ENOUGH_CLIPS} or more that are like those you will predict work best"
+        )
+
+
 @dataclass
 class Trial:
     model: Model
@@ -48,8 +56,8 @@ class Trial:
         exact = quick = self._outputs("float32", graphs["float32"], early_stop and precision == "float32")
         if precision != "float32":
             quick = self._outputs(precision, graphs.get(precision, graphs["float32"]), early_stop)
-        clips = [quick[video] for video in exact]
-        before = Answers.of(self.model.head, [outputs[-1] for outputs in exact.values()])
+        clips = list(quick.values())
+        before = Answers.of(self.model.head, [exact[video][-1] for video in quick])
         after = Answers.of(self.model.head, [outputs[-1] for outputs in clips])
         shift = threshold_shift(before.uncertainty, after.uncertainty, self.model.threshold)
         slacks: list[list[float]] = []
@@ -75,7 +83,9 @@ class Trial:
         def run(clip: Clip) -> list[Arrays]:
             return list(backbone.after_each_view(clip)) if after_each_view else [backbone.features(clip)]
 
-        return self._each(precision, run, self.videos)
+        outputs = self._each(precision, run, self.videos)
+        require_enough(len(outputs))
+        return outputs
 
     def _each(
         self, title: str, function: Callable[[Clip], Result], videos: list[Video]

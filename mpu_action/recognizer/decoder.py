@@ -91,8 +91,8 @@ class IsolatedReader:
             process.kill()
 
         timer = threading.Timer(self._patience_s, give_up)
-        timer.start()
         try:
+            timer.start()  # in here, since a timer that Ctrl-C left running would hold up the exit
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             cause, answer = pickle.load(process.stdout)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +23,17 @@ def open_model(folder: Path, runtime: str) -> Model:
     if runtime not in RUNTIMES:
         raise InputError(f"the runtime is {runtime!r}; choose from {', '.join(RUNTIMES)}")
     if runtime == "torch" or (runtime == "auto" and not has_export(folder)):
-        return read_model(folder)
+        model = read_model(folder)
+        if not find_spec("torch"):
+            raise InputError(f"{folder}: torch is not installed, and only an export runs without it")
+        return model
     model = read_model(folder, with_backbone_weights=False)
     if not has_export(folder):
         raise InputError(f"{folder}: {runtime} needs an export, which `mpu-action export` adds to the model")
     try:
         return _exported(model, folder, engines.first_working(runtime))
     except InputError as error:
-        if runtime != "auto":
+        if runtime != "auto" or not find_spec("torch"):
             raise
         Notes(quiet=False)(f"Predicting with torch, which is slower: {error}.")
         return read_model(folder)
@@ -59,7 +63,6 @@ class _CompiledMeanwhile:
         try:
             return self._session.result()(inputs)
         except Exception as error:  # each engine has errors of its own
-            cause = " ".join(str(error).split())[-300:]
             raise InputError(
-                f"{self._place}: it does not run here ({cause}); try another --runtime"
+                f"{self._place}: it does not run here ({engines.cause_of(error)}); try another --runtime"
             ) from None

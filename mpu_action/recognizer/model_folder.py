@@ -56,7 +56,7 @@ def write_model(folder: Path, model: Model) -> None:
     """A model that is already there moves to a sub-folder."""
     check_destination(folder)
     if model.exported_from is not None:
-        model = read_model(model.exported_from)
+        model = _without_export(model, model.exported_from)
     contents = {
         part: save({name: np.require(values, requirements="C") for name, values in arrays.items()})
         for part, arrays in zip(_PARTS, (model.backbone.weights, model.head.arrays), strict=True)
@@ -77,6 +77,15 @@ def write_model(folder: Path, model: Model) -> None:
         with atomic_path(folder / f"{part}.safetensors") as scratch:
             scratch.write_bytes(content)
     write_text(folder / MANIFEST, text)
+
+
+def _without_export(model: Model, source: Path) -> Model:
+    """An export holds no weights to save, so they are read again."""
+    stored = read_model(source)
+    ours, theirs = model.head.arrays, stored.head.arrays
+    if ours.keys() != theirs.keys() or not all(np.array_equal(ours[name], theirs[name]) for name in ours):
+        raise InputError(f"{source}: another model was saved there since this one was loaded from it")
+    return stored
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

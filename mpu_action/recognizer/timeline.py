@@ -14,7 +14,7 @@ from mpu_action.recognizer.segments import Answer, Segment, segments_of
 from mpu_action.recognizer.videos import Frames, Video
 from mpu_action.recognizer.windows import short_side_for, windows, windows_at_once
 from mpu_action.recognizer.workers import Workers
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.stream import Shown, Stream
 
 _FRAMES_AT_ONCE = 16  # of an array
@@ -29,7 +29,12 @@ def timeline(model: Model, workers: Workers, video: Video, window_s: float, quie
         with tqdm(disable=True) if quiet else progress_bar("timeline", total_s, "s") as bar:
             reading = _Reading(stream, short_side_for(model.backbone, stream.shape), bar)
             answers = _answers(model, workers, reading, window_s)
-            yield from segments_of(answers, model.class_names, window_s, windows_at_once(model.backbone))
+            try:
+                yield from segments_of(answers, model.class_names, window_s, windows_at_once(model.backbone))
+            except UnfitClipError as error:
+                if isinstance(video, Frames):
+                    raise
+                raise VideoError(video, str(error)) from None
     if reading.stopped_by:
         raise reading.stopped_by
 

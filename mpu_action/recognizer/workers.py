@@ -13,7 +13,7 @@ from mpu_action.frames.moments import Clip
 from mpu_action.recognizer.backbone import Arrays, Backbone
 from mpu_action.recognizer.decoder import IsolatedReader
 from mpu_action.recognizer.videos import Frames, Video
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import UnfitClipError, VideoError
 
 _MOST_WORKERS = 16
 Item = TypeVar("Item")
@@ -83,6 +83,10 @@ class Workers:
             return function(video if isinstance(video, Frames) else reader.open(video))
         except VideoError as error:
             return error.with_traceback(None)
+        except UnfitClipError as error:
+            if isinstance(video, Frames):
+                raise
+            return VideoError(video, str(error))
         finally:
             self._idle.put(reader)
 

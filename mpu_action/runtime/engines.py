@@ -4,7 +4,7 @@ import ctypes.util
 import os
 import queue
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -72,9 +72,15 @@ def open_session(engine: str, graph: bytes, precision: str, cores: int) -> Sessi
     return OnnxRuntimeSession(graph, cores)
 
 
+def cause_of(error: Exception) -> str:
+    """Engines write many lines, and the cause comes last."""
+    return " ".join(str(error).split())[-300:]
+
+
 def first_working(runtime: str) -> str:
     """`runtime` is an engine, or "auto" for the fastest."""
-    starters, causes = {"openvino": _openvino_core, "onnxruntime": _onnxruntime}, []
+    starters: dict[str, Callable[[], Any]] = {"openvino": _openvino_core, "onnxruntime": _onnxruntime}
+    causes = []
     if runtime == "auto":
         names = list(reversed(starters) if _onnxruntime_has_gpu() else starters)
     else:

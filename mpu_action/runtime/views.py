@@ -10,6 +10,7 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.frames.moments import Clip
 from mpu_action.runtime.sampling import SAMPLERS, frame_numbers
+from mpu_action.video.errors import UnfitClipError
 
 Step = dict[str, Any]
 
@@ -18,6 +19,7 @@ _NO_EFFECT_ON_PIXELS = ("OpenVideo", "FormatShape", "PackActionInputs")
 # Settings that are followed only at these values.
 _REQUIRED = {"test_mode": True, "temporal_jitter": False, "target_fps": None, "interpolation": "bilinear"}
 _FRAMES_AT_ONCE = 8  # at their full size
+_LONGEST = 4  # a ratio of sides; of a longer picture, which may be huge, only the crops are kept
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,32 @@ class ViewReader:
         """Whatever the video's shape."""
         return self._crop is not None or any(not step.get("keep_ratio", True) for step in self._resizes)
 
+    @property
+    def least_shape(self) -> tuple[int, int] | None:
+        """The height and width that a video needs, where it is cropped without being scaled."""
+        if self._crop is None or self._resizes or self._decoding.get("short_side"):
+            return None
+        return _crop_shape(self._crop)
+
     def read(self, clip: Clip) -> list[View]:
         """The distinct views, so ordered that the first few already cover the video."""
         numbers = frame_numbers(self._sampler, clip.frame_count)
         wanted = np.unique(numbers).tolist()
-        pictures: dict[int, np.ndarray] = {}
+        crops: dict[int, dict[_Box, np.ndarray]] = {}
+        boxes: Counter[_Box] = Counter()
         for start in range(0, len(wanted), _FRAMES_AT_ONCE):
             batch = wanted[start : start + _FRAMES_AT_ONCE]
             decoded = clip.read(batch, short_side=self._decoding.get("short_side"))
-            pictures.update(zip(batch, map(self._resized, decoded), strict=True))
+            for number, picture in zip(batch, map(self._resized, decoded), strict=True):
+                boxes = boxes or Counter(_boxes(self._crop, *picture.shape[:2]))
+                is_strip = max(picture.shape[:2]) > _LONGEST * min(picture.shape[:2])
+                crops[number] = {
+                    box: box.cut(picture).copy() if is_strip else box.cut(picture) for box in boxes
+                }
 
         moments = Counter(map(tuple, numbers.reshape(-1, self.view_frames).tolist()))
-        boxes = Counter(_boxes(self._crop, *pictures[wanted[0]].shape[:2]))
         return [
-            View(tuple(box.cut(pictures[number]) for number in each), moments[each] * boxes[box])
+            View(tuple(crops[number][box] for number in each), moments[each] * boxes[box])
             for box in boxes
             for each in _spread_out(list(moments))
         ]
@@ -91,14 +105,29 @@ class _Box:
         return part[:, ::-1] if self.mirrored else part
 
 
+def check_crop(step: Step, rows: int, columns: int) -> None:
+    """MMAction2 would crash, or look at a corner of a picture that is too small. Other steps pass."""
+    if step["type"] in _CROPS:
+        height, width = _crop_shape(step)
+        spare = min(rows - height, columns - width)
+        if spare < 0 or (spare > 0 and step["type"] == "ThreeCrop"):
+            raise UnfitClipError(
+                f"the model's {step['type']} of {width}×{height} does not fit frames of {columns}×{rows}"
+            )
+
+
+def _crop_shape(crop: Step) -> tuple[int, int]:
+    width, height = np.broadcast_to(crop["crop_size"], 2).tolist()
+    return height, width
+
+
 def _boxes(crop: Step | None, rows: int, columns: int) -> list[_Box]:
     """The middle one first."""
     if crop is None:
         return [_Box(0, 0, rows, columns)]
-    width, height = np.broadcast_to(crop["crop_size"], 2).tolist()
+    check_crop(crop, rows, columns)
+    height, width = _crop_shape(crop)
     down, across = rows - height, columns - width
-    if min(down, across) < 0:
-        raise InputError(f"the model's {crop['type']} of {width}×{height} does not fit {columns}×{rows}")
     if crop["type"] == "CenterCrop":
         return [_Box(down // 2, across // 2, height, width)]
     if crop["type"] == "ThreeCrop":

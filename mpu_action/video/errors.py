@@ -16,3 +16,7 @@ class VideoError(InputError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
+
+
+class UnfitClipError(InputError):
+    """Frames that a model cannot take. Whoever knows their file makes a `VideoError` of it."""

@@ -1,5 +1,6 @@
 """The export's own sampling, scaling and cropping against MMAction2's."""
 
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -10,6 +11,7 @@ from mpu_action.errors import InputError
 from mpu_action.recognizer.videos import Frames
 from mpu_action.runtime.sampling import frame_numbers
 from mpu_action.runtime.views import ViewReader
+from mpu_action.video.errors import UnfitClipError
 
 SAMPLERS = [
     dict(type="SampleFrames", clip_len=32, frame_interval=2),
@@ -62,6 +64,32 @@ def test_the_views_have_the_same_pixels(steps, shape):
     views = ViewReader(steps, view_frames=2).read(clip)
     assert {view.pixels().tobytes(): view.repeats for view in views} == expected
     assert len(views) == len(expected)
+
+
+@pytest.mark.parametrize(
+    ("crop", "shape"), [("CenterCrop", (31, 90)), ("TenCrop", (40, 8)), ("ThreeCrop", (33, 40))]
+)
+def test_frames_that_the_crop_does_not_fit_are_refused_on_both_paths(crop, shape):
+    steps = pipeline(dict(type=crop, crop_size=32))
+    for read in (
+        StandaloneModel({"type": "ActionDataPreprocessor"}, steps)._batch,
+        ViewReader(steps, 2).read,
+    ):
+        with pytest.raises(
+            UnfitClipError, match=f"{crop} of 32×32 does not fit frames of {shape[1]}×{shape[0]}"
+        ):
+            read(noise(4, *shape))
+
+
+def test_of_a_thin_strip_only_the_crops_are_kept():
+    reader = ViewReader(pipeline(SHORT_SIDE_32, dict(type="CenterCrop", crop_size=32)), view_frames=2)
+    clip, scaled_frame = noise(40, 2, 1000), 32 * 16_000 * 3
+    reader.read(noise(1, 2, 2))  # which imports OpenCV
+    tracemalloc.start()
+    reader.read(clip)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 4 * scaled_frame
 
 
 def test_each_frame_is_decoded_once_and_the_middle_view_comes_first():

@@ -1,13 +1,17 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from dataclasses import asdict, replace
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
+from long_videos import encode_at, sliding
 from tiny_networks import tiny_network
 
 from mpu_action import Recognizer
@@ -190,9 +194,16 @@ def test_predict_imports_no_torch_and_leaves_no_trace_of_telemetry(tsm, new_clip
     assert not list((tmp_path / "home").iterdir())  # both would keep an identifier there
 
 
-def test_a_timeline_needs_no_torch_either(fitted_int8, new_clips, tmp_path):
-    segment, _ = predict_without(HEAVY, tmp_path, fitted_int8, new_clips[0], "--timeline")
-    assert segment["label"] == new_clips[0].parent.name
+def test_the_packages_that_the_docs_list_are_enough_to_predict(fitted_int8, new_clips, tmp_path):
+    root = Path(__file__).parents[2]
+    listed = re.search(r"&& pip install (.*)", (root / "docs/export.md").read_text("utf-8"))[1].split()
+    left_out = set(re.findall(r'"([\w-]+)>=', (root / "pyproject.toml").read_text("utf-8"))) - set(listed)
+    absent = [
+        name for name, owners in packages_distributions().items() if left_out & set(map(str.lower, owners))
+    ]
+    for flags in ((), ("--page", tmp_path / "page.html")):
+        answer, _ = predict_without({*absent, *HEAVY}, tmp_path, fitted_int8, new_clips[0], *flags)
+        assert answer["label"] == new_clips[0].parent.name
 
 
 def test_predict_falls_back_from_engine_to_engine_and_then_to_torch(fitted_int8, new_clips, tmp_path):
@@ -308,6 +319,72 @@ def test_a_graph_that_disagrees_with_torch_is_not_written(new_clips, reuse_graph
     write_model(tmp_path, model)
     status, _, error = command("export", tmp_path)
     assert status == 1 and "would not give the same logits" in error and not (tmp_path / "export").exists()
+
+
+def test_a_model_that_crops_without_scaling_exports_and_names_a_video_that_is_too_small(
+    own_tsm, reuse_graph, tmp_path, command
+):
+    model = read_model(own_tsm)
+    model.backbone.settings["pipeline"][3:5] = [{"type": "ThreeCrop", "crop_size": 32}]
+    write_model(own_tsm, model)
+    export(own_tsm)
+    small, right = (encode_at(tmp_path / f"{rows}.mp4", sliding("up", 4)[:, :rows]) for rows in (16, 32))
+    for flags in (("--runtime", "torch"), ("--runtime", "openvino"), ("--timeline",)):
+        status, out, _ = command("predict", own_tsm, small, right, "--json", *flags)
+        refused, answered = map(json.loads, out.splitlines())
+        assert status == 1 and refused["path"] == str(small) and "does not fit" in refused["error"]
+        assert answered["closest"] in "abcd"
+
+
+def test_a_network_that_the_engine_cannot_run_is_explained(own_tsm, monkeypatch, command):
+    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", lambda network: b"no graph")
+    status, _, error = command("export", own_tsm)
+    assert status == 1 and "openvino cannot run its network" in error and read_export(own_tsm)
+
+
+def test_clips_that_fail_halfway_are_left_out(own_tsm, own_clips, reuse_graph, monkeypatch, command):
+    real, doomed = engines.open_session, [3]
+
+    def losing_clips(engine, graph, precision, cores):
+        if precision != "float32":
+            for clip in sorted(own_clips.glob("*/*"))[: doomed[0]]:
+                clip.unlink()
+        return real(engine, graph, "float32", cores)
+
+    monkeypatch.setattr(engines, "why_not", lambda *_: None)
+    monkeypatch.setattr("mpu_action.export.trial.open_session", losing_clips)
+    arguments = ("export", own_tsm, "--precision", "bfloat16", "--clips", own_clips)
+    status, out, warning = command(*arguments)
+    assert status == 0 and "on 21 clips" in out and warning.count("Left out") == 3
+    doomed[0] = 12
+    status, _, error = command(*arguments)
+    assert status == 1 and "there are 9" in error
+
+
+def test_a_model_that_is_saved_over_meanwhile_is_not_mixed_up(tsm, own_tsm, fitted, monkeypatch, command):
+    def slow_tracing(network):
+        fitted.save(own_tsm)
+        return read_graph(tsm, "float32")
+
+    loaded = Recognizer.load(own_tsm)
+    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", slow_tracing)
+    status, _, error = command("export", own_tsm)
+    assert status == 1 and "another model was saved" in error and not (own_tsm / "export").exists()
+    with pytest.raises(InputError, match="another model was saved"):
+        loaded.save(own_tsm.with_name("copy"))
+
+
+def test_without_torch_what_needs_it_is_explained(own_tsm, saved, new_clips, monkeypatch, command):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "mpu_action.export.tracing")
+    (own_tsm / "export/float32.onnx").unlink()
+    for arguments, cause in (
+        (("predict", saved, new_clips[0]), "only an export runs without it"),
+        (("predict", own_tsm, new_clips[0]), "float32.onnx: the file is missing"),
+        (("export", saved), "needs torch, which is not installed"),
+    ):
+        status, _, error = command(*arguments)
+        assert status == 1 and cause in error and "Predicting with torch" not in error
 
 
 def test_wrong_requests_are_explained(saved, new_clips, tmp_path, command):

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from itertools import pairwise
 
@@ -175,6 +176,20 @@ def test_ctrl_c_keeps_what_was_found_and_ends_the_decoder(saved, video, command,
     assert status == 130 and processes[1].poll() is not None
     assert [json.loads(line)["label"] for line in out.splitlines()][:2] == LABELS[:2]
     assert "incomplete: the command was interrupted" in (tmp_path / "page.html").read_text()
+
+
+def test_ctrl_c_leaves_no_timer_for_the_exit_to_wait_for(fitted, video, monkeypatch):
+    timers = []
+
+    def interrupted(timer):
+        timers.append(timer)
+        threading.Thread.start(timer)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Timer, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        list(fitted.timeline(video))
+    assert timers[0].finished.is_set()
 
 
 def test_names_stay_text_and_times_exact_in_each_format(fitted, command, tmp_path, monkeypatch):
