@@ -7,13 +7,13 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import UnfitClipError, VideoError
 
 if TYPE_CHECKING:
     from mpu_action.video.stream import Shown
@@ -51,6 +51,10 @@ class IsolatedReader:
 
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
         return self._ask("read", indices, short_side)
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """In the decoder's process, on its reader, so that large frames need not cross the pipe."""
+        return self._ask("apply", function)
 
     def stream(self, path: Path) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
@@ -122,6 +126,9 @@ class _Files:
     def read(self, indices: list[int], short_side: int | None) -> np.ndarray:
         return self._file.read(indices, short_side)
 
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        return function(self._file)
+
     def stream(self, path: Path) -> tuple[tuple[int, int], float | None, float]:
         from mpu_action.video.stream import FileStream
 
@@ -169,6 +176,8 @@ def serve() -> None:
                 reply = None, getattr(files, action)(*arguments)
             except VideoError as error:
                 reply = error.cause, None
+            except UnfitClipError as error:
+                reply = str(error), None
             except Exception as error:
                 reply = f"the decoder failed ({type(error).__name__}: {error})", None
             pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)

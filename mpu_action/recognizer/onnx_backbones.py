@@ -1,6 +1,7 @@
 """Backbones whose network is an ONNX session. They import neither torch nor MMAction2."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from mpu_action.frames.inputs import ImageSettings, network_inputs
 from mpu_action.frames.moments import MOMENTS_PER_CLIP, Clip
 from mpu_action.recognizer.backbone import Arrays, Backbone
 from mpu_action.recognizer.checkpoint_backbone import with_motion
+from mpu_action.recognizer.decoder import IsolatedReader
 from mpu_action.recognizer.early_stop import EarlyStop
 from mpu_action.recognizer.image_backbone import ImageBackbone
 from mpu_action.recognizer.model_folder import Model
+from mpu_action.recognizer.workers import worker_count
 from mpu_action.runtime.engines import Session
 from mpu_action.runtime.views import ViewReader
 from mpu_action.scoring.evidence import Evidence
@@ -43,7 +46,7 @@ class OnnxCheckpointBackbone:
         self.settings = model.backbone.settings
         self.weights: Arrays = {}
         self._session, self._stop = session, stop or EarlyStop([], model.head, model.threshold)
-        self._view_frames = view_frames
+        self._view_frames, self._threads = view_frames, ThreadPoolExecutor(worker_count())
         self._evidence = (settings := model.head.settings.get("evidence")) and Evidence(**settings)
 
     def start(self) -> None: ...
@@ -56,9 +59,12 @@ class OnnxCheckpointBackbone:
         """The mean outputs of the views so far."""
         sums: Arrays = {}
         seen = 0
-        for inputs, repeats in graph_inputs(self.settings, self._view_frames, clip):
+        views, counts = zip(*graph_inputs(self.settings, self._view_frames, clip), strict=True)
+        # Side by side, unless the later ones may not be needed.
+        results = map(self._session, views) if self._stop.slacks else self._threads.map(self._session, views)
+        for result, repeats in zip(results, counts, strict=True):
             seen += repeats
-            for name, values in self._session(inputs).items():
+            for name, values in result.items():
                 sums[name] = sums.get(name, 0) + repeats * values
             outputs = {name: values / seen for name, values in sums.items()}
             if self._evidence:
@@ -71,7 +77,8 @@ def graph_inputs(
 ) -> Iterator[tuple[Arrays, int]]:
     """For a backbone with these settings, each distinct view and how often it counts."""
     if view_frames:
-        views = ViewReader(settings["pipeline"], view_frames).read(clip)
+        read = ViewReader(settings["pipeline"], view_frames).read
+        views = clip.apply(read) if isinstance(clip, IsolatedReader) else read(clip)
         yield from (({"frames": view.pixels()}, view.repeats) for view in views)
     else:
         image = settings["image"] if settings["kind"] == "image" else settings["model"]["backbone"]["image"]

@@ -29,8 +29,10 @@ class Session(Protocol):
 
 
 class OpenVINOSession:
-    def __init__(self, graph: bytes, cores: int, bfloat16: bool = False) -> None:
-        core, streams = _openvino_core(), max(1, cores // _CORES_A_STREAM)
+    """It runs `streams` inputs at once, each on its share of the cores."""
+
+    def __init__(self, graph: bytes, cores: int, streams: int = 1, bfloat16: bool = False) -> None:
+        core = _openvino_core()
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",  # by default it would choose itself
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
@@ -68,7 +70,8 @@ class OnnxRuntimeSession:
 
 def open_session(engine: str, graph: bytes, precision: str, cores: int) -> Session:
     if engine == "openvino":
-        return OpenVINOSession(graph, cores, bfloat16=precision == "bfloat16")
+        streams = min(cores, max(2, cores // _CORES_A_STREAM))  # one would leave cores idle between layers
+        return OpenVINOSession(graph, cores, streams, bfloat16=precision == "bfloat16")
     return OnnxRuntimeSession(graph, cores)
 
 
