@@ -170,8 +170,7 @@ def report_exported_split(backbone: Any, video: str) -> None:
         clip.seconds = time.perf_counter() - start
         views = list(graph_inputs(backbone.settings, backbone._view_frames, clip))
     prepared = time.perf_counter()
-    for inputs, _ in views:
-        backbone._session(inputs)
+    list(backbone._threads.map(backbone._session, [inputs for inputs, _ in views]))
     network = time.perf_counter() - prepared
     report(split={"decode": clip.seconds, "preprocess": prepared - start - clip.seconds, "network": network})
 

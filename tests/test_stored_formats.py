@@ -70,9 +70,7 @@ def test_an_export_answers_as_its_model_did(runtime, tmp_path):
     for recorded in ANSWERS["tested_model_v1"]:
         (answer,) = recognizer.predict(recorded["path"])
         assert answer.uncertainty == pytest.approx(recorded["uncertainty"], abs=0.05)
-        assert (answer.threshold == recorded["threshold"]) == (
-            runtime == "onnxruntime"
-        )  # or else int8's
+        assert (answer.threshold == recorded["threshold"]) == (runtime == "onnxruntime")  # or else int8's
 
 
 def test_a_checkpoint_scores_as_the_model_that_was_saved_from_it(tmp_path):

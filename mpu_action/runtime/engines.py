@@ -4,6 +4,7 @@ import ctypes.util
 import os
 import queue
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -21,6 +22,8 @@ Arrays = dict[str, np.ndarray]
 _CORES_A_STREAM = 4  # more cores gain little on one input
 # OpenVINO's converter, which we do not use, reports to its maker as it is imported.
 _OPENVINO_REPORTERS = ("openvino.tools.ovc", "openvino_telemetry")
+# Two threads that make their first conversion of an array together deadlock, one holding the GIL.
+_OPENVINO_BINDINGS = threading.Lock()
 
 
 class Session(Protocol):
@@ -48,10 +51,13 @@ class OpenVINOSession:
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         request = self._idle.get()
         try:
-            outputs = request.infer(dict(inputs), share_inputs=True)
+            with _OPENVINO_BINDINGS:
+                request.start_async(dict(inputs), share_inputs=True)
+            request.wait()
+            with _OPENVINO_BINDINGS:
+                return {name: values for port, values in request.results.items() for name in port.get_names()}
         finally:
             self._idle.put(request)
-        return {name: values for port, values in outputs.items() for name in port.get_names()}
 
 
 class OnnxRuntimeSession:
