@@ -51,7 +51,7 @@ class _Layer:
         windows = values
         if math.prod(kernel) > 1:
             padding = [(0, 0), *((size // 2, (size - 1) // 2) for size in kernel), (0, 0)]
-            windows = sliding_window_view(np.pad(values, padding), kernel, axis=axes[1:])  # type: ignore[call-overload]
+            windows = sliding_window_view(np.pad(values, padding), kernel, axis=axes[1:])
         chosen = rng.choice(math.prod(places), min(patches, math.prod(places)), replace=False)
         self.inputs = self.inputs or InputStatistics(*self.by_output.shape[1:])
         sample = windows[np.unravel_index(chosen, places)].reshape(len(chosen), -1)
@@ -125,7 +125,8 @@ def _observe(graph: bytes, layers: list[_Layer], samples: Sequence[Arrays], core
 
 def _with_rounded(model: onnx.ModelProto, layers: list[_Layer]) -> bytes:
     by_result, old = {layer.node.output[0]: layer for layer in layers}, model.graph
-    constants, nodes = {each.name: each for each in old.initializer}, []
+    constants = {each.name: each for each in old.initializer}
+    nodes: list[onnx.NodeProto] = []
     for node in old.node:
         nodes += (
             _rounded_nodes(by_result[node.output[0]], constants) if node.output[0] in by_result else [node]
@@ -141,7 +142,8 @@ def _with_rounded(model: onnx.ModelProto, layers: list[_Layer]) -> bytes:
 def _rounded_nodes(layer: _Layer, constants: dict[str, onnx.TensorProto]) -> list[onnx.NodeProto]:
     """Adds to `constants`."""
     assert layer.rounded is not None
-    node, rounded, nodes = layer.node, layer.rounded, []
+    node, rounded = layer.node, layer.rounded
+    nodes: list[onnx.NodeProto] = []
     source, weights, result = node.input[0], rounded.weights, node.output[0]
 
     def constant(values: np.ndarray | np.generic) -> str:
