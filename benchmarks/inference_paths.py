@@ -166,7 +166,8 @@ def report_exported_split(backbone: Any, video: str) -> None:
             return frames
 
     start = time.perf_counter()
-    with TimedReader(video) as clip:
+    clip = TimedReader(video)
+    with clip:
         clip.seconds = time.perf_counter() - start
         views = list(graph_inputs(backbone.settings, backbone._view_frames, clip))
     prepared = time.perf_counter()

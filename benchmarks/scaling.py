@@ -27,7 +27,7 @@ def rows(model: Path, short: Path, long: Path) -> list[tuple[str, ...]]:
         "10× the videos": [short] * 10 * VIDEOS,
         "10× the length": [long] * VIDEOS,
     }
-    results = []
+    results: list[tuple[str, ...]] = []
     for name, videos in cases.items():
         seconds, peak_mb = predict(videos)
         each_s = (seconds - alone_s) / (len(videos) - 1)

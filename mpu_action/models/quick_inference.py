@@ -26,7 +26,7 @@ def ready_for_inference(model: Any) -> None:
         backbone.forward = partial(_each_distinct_view, backbone.forward, rows)  # type: ignore[union-attr]
 
 
-def simplify(model: nn.Module) -> None:
+def simplify(model: Any) -> None:
     """Takes out the arithmetic that a prediction does not need."""
     for module in reversed(list(model.eval().modules())):  # parts before their wholes
         if isinstance(module, ConvModule) and module.with_norm and module.order[:2] == ("conv", "norm"):
@@ -42,7 +42,7 @@ def simplify(model: nn.Module) -> None:
 class _FramesAsChannels(nn.Module):
     """The same 3-D convolution, with its steps in time side by side. Three channels fill no vector unit."""
 
-    def __init__(self, original: nn.Conv3d) -> None:
+    def __init__(self, original: Any) -> None:
         super().__init__()
         self.span, self.stride, self.padding = (
             original.kernel_size[0],
