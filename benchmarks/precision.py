@@ -38,7 +38,7 @@ from mpu_action.report.tables import Table, as_text
 HEADER = ("Model", "Clips", "Same top-1", "Same decision", "Accuracy", "AUROC")
 # TSM's windows of 64 frames would all be the same in clips of 40.
 SHORT_WINDOW = 16
-EARLY_STOP_EVERY = 5
+EARLY_STOP_EVERY = 7
 
 
 def compared(name: str, runs: list[tuple[Model, list[Arrays]]], known: Clips) -> tuple[str, ...]:

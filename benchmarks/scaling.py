@@ -13,7 +13,7 @@ from watched import watched
 
 from mpu_action.report.tables import Table, as_text
 
-VIDEOS = 6
+VIDEOS = 5
 
 
 def rows(model: Path, short: Path, long: Path) -> list[tuple[str, ...]]:
