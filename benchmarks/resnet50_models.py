@@ -90,7 +90,7 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
 
 def exported(model: Path, precision: str, clips: Iterable[Path], *flags: str) -> Path:
     """A copy of the model with that export, made once."""
-    folder = model.with_name("-".join([model.name, precision, *flags]))
+    folder = model.with_name("-".join([model.name, precision, *(flag.lstrip("-") for flag in flags)]))
     if not (folder / "export").exists():
         shutil.copytree(model, folder, dirs_exist_ok=True)
         calibration = ["--clips", *map(str, clips)] if precision != "float32" or flags else []
