@@ -7,12 +7,11 @@ from typing import Any
 
 import torch
 from mmaction.models.backbones import ResNet3d, ResNetTSM
-from mmaction.models.backbones.resnet_tsm import TemporalShift
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mpu_action.models.temporal_shift import use_quick_shift
+from mpu_action.models.temporal_shift import convolution_of, use_quick_shift
 from mpu_action.speed import fold_batch_norm, use_channels_last
 
 
@@ -30,9 +29,8 @@ def simplify(model: Any) -> None:
     """Takes out the arithmetic that a prediction does not need."""
     for module in reversed(list(model.eval().modules())):  # parts before their wholes
         if isinstance(module, ConvModule) and module.with_norm and module.order[:2] == ("conv", "norm"):
-            convolution = module.conv.net if isinstance(module.conv, TemporalShift) else module.conv
             if not module.with_spectral_norm:
-                fold_batch_norm(convolution, module, module.norm_name)
+                fold_batch_norm(convolution_of(module), module, module.norm_name)
         elif type(module) is ResNet3d:
             _skip_discarded_steps(module)
             if (first := module.conv1.conv).kernel_size[0] > 1 and first.dilation[0] == first.groups == 1:

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 from mmaction.models.backbones import ResNetTSM
-from mmaction.models.backbones.resnet_tsm import TemporalShift
 from mmcv.cnn import Conv2d, ConvModule
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from mpu_action.models.temporal_shift import convolution_of
 from mpu_action.models.winograd import winograd_convolution, winograd_pays
+from mpu_action.speed import folded_weights
 
 
 def use_quick_training(model: nn.Module) -> None:
@@ -30,17 +30,13 @@ def _is_cpu_training(inputs: Tensor) -> bool:
     return is_plain and torch.is_grad_enabled() and not torch.compiler.is_compiling()
 
 
-def _convolution_of(unit: Any) -> Any:
-    return unit.conv.net if type(unit.conv) is TemporalShift else unit.conv
-
-
 def _is_convolution_and_norm(unit: Any) -> bool:
     return (
         type(unit) is ConvModule
         and unit.order == ("conv", "norm", "act")
         and type(unit.norm) is nn.BatchNorm2d
-        and type(_convolution_of(unit)) in (nn.Conv2d, Conv2d)
-        and _convolution_of(unit).padding_mode == "zeros"
+        and type(convolution_of(unit)) in (nn.Conv2d, Conv2d)
+        and convolution_of(unit).padding_mode == "zeros"
         and not (unit.with_explicit_padding or unit.with_spectral_norm)
     )
 
@@ -48,14 +44,11 @@ def _is_convolution_and_norm(unit: Any) -> bool:
 def _unit_forward(unit: Any, inputs: Tensor) -> Tensor:
     if not _is_cpu_training(inputs):
         return ConvModule.forward(unit, inputs)
-    convolution, norm = _convolution_of(unit), unit.norm
+    convolution, norm = convolution_of(unit), unit.norm
     if convolution is not unit.conv:
         inputs = unit.conv.shift(inputs, unit.conv.num_segments, unit.conv.shift_div)
     if _is_frozen(unit) and norm.track_running_stats:
-        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        outputs = _convolve(
-            convolution, inputs, *fuse_conv_bn_weights(convolution.weight, convolution.bias, *statistics)
-        )
+        outputs = _convolve(convolution, inputs, *folded_weights(convolution, norm))
     else:
         outputs = norm(_convolve(convolution, inputs, convolution.weight, convolution.bias))
     return unit.activate(outputs) if unit.with_activation else outputs

@@ -14,6 +14,11 @@ def use_quick_shift(model: nn.Module) -> None:
             module.shift = _quick_shift  # type: ignore[assignment]
 
 
+def convolution_of(unit: Any) -> Any:
+    """Of a `ConvModule`, where TSM may have wrapped it in a shift."""
+    return unit.conv.net if type(unit.conv) is TemporalShift else unit.conv
+
+
 def _quick_shift(frames: Tensor, num_segments: int, shift_div: int = 3) -> Tensor:
     if torch.jit.is_tracing() or torch.compiler.is_compiling():  # a graph would hold slow scatters
         return TemporalShift.shift(frames, num_segments, shift_div)

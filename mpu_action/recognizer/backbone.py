@@ -16,6 +16,7 @@ Arrays = dict[str, np.ndarray]
 # The share of each frame's patches that DINOv2-small sees.
 PRESETS = {"quality": 1.0, "fast": 1 / 3}
 DEFAULT_PRESET = "quality"
+PRESET_NETWORK = "facebook/dinov2-small"
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors")
 
 
@@ -41,7 +42,7 @@ def choose_backbone(preset: str | None, name: str | Path | None) -> Backbone:
     if name is None:
         if (preset := preset or DEFAULT_PRESET) not in PRESETS:
             raise InputError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
-        return image_backbone.dinov2("facebook/dinov2-small", PRESETS[preset])
+        return image_backbone.dinov2(PRESET_NETWORK, PRESETS[preset])
     if Path(name).is_file() or Path(name).suffix.lower() in _CHECKPOINT_SUFFIXES:
         from mpu_action.recognizer.checkpoint_backbone import from_checkpoint
 

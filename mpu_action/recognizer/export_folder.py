@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path, set_aside, write_text
+from mpu_action.files import set_aside, write_bytes, write_text
 from mpu_action.recognizer.model_folder import EXPORT, read_manifest
 from mpu_action.recognizer.stored import (
     checked_bytes,
@@ -52,8 +52,7 @@ def write_export(folder: Path, export: Export, graphs: dict[str, bytes]) -> None
     )
     set_aside(folder, [EXPORT])
     for name, graph in graphs.items():
-        with atomic_path(folder / EXPORT / f"{name}.onnx") as scratch:
-            scratch.write_bytes(graph)
+        write_bytes(folder / EXPORT / f"{name}.onnx", graph)
     write_text(folder / EXPORT / _MANIFEST, text)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path, set_aside, write_text
+from mpu_action.files import set_aside, write_bytes, write_text
 from mpu_action.recognizer.backbone import Backbone, restore_backbone
 from mpu_action.recognizer.heads import Head, restore_head
 from mpu_action.recognizer.stored import (
@@ -74,8 +74,7 @@ def write_model(folder: Path, model: Model) -> None:
     # The manifest is first out and last in, so an interrupted save never leaves a folder that loads.
     set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in _PARTS), REPORT, EXPORT])
     for part, content in contents.items():
-        with atomic_path(folder / f"{part}.safetensors") as scratch:
-            scratch.write_bytes(content)
+        write_bytes(folder / f"{part}.safetensors", content)
     write_text(folder / MANIFEST, text)
 
 

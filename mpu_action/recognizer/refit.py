@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mpu_action.errors import InputError, some
 from mpu_action.files import as_path, write_text
-from mpu_action.recognizer.backbone import DEFAULT_PRESET, PRESETS
+from mpu_action.recognizer.backbone import DEFAULT_PRESET, PRESET_NETWORK, PRESETS
 from mpu_action.recognizer.heads import FIT_SCORERS
 from mpu_action.recognizer.model_folder import REPORT, Model
 from mpu_action.recognizer.notes import Notes
@@ -20,7 +20,6 @@ from mpu_action.recognizer.stored import read_versioned, versioned_text
 _RECORD = Path(REPORT, "fit.json")
 _KIND = "fit record"
 _VERSION = 1
-_PRESET_NETWORK = "facebook/dinov2-small"
 _PLACEHOLDER = "TRAINING_VIDEOS"
 
 
@@ -81,7 +80,7 @@ def next_command(
 
 def _network(model: Model, record: FitRecord, note: Notes) -> list[str]:
     settings = model.backbone.settings
-    if settings["name"] == _PRESET_NETWORK:
+    if settings["name"] == PRESET_NETWORK:
         for preset, share in PRESETS.items():
             if settings["image"]["patch_share"] == share:
                 return [] if preset == DEFAULT_PRESET else ["--preset", preset]
