@@ -25,10 +25,13 @@ from sklearn.cluster import HDBSCAN, AgglomerativeClustering
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from mpu_action.recognizer.backbone import PRESETS, Arrays
-from mpu_action.recognizer.clustering import comparable, find_groups
-from mpu_action.recognizer.model_folder import Model, read_model
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.presets import PRESETS
+from mpu_action.discover.clustering import find_groups
+from mpu_action.model.folder import read_model
+from mpu_action.model.model import Model
 from mpu_action.report.tables import Table, as_text
+from mpu_action.scoring.features import unit_length
 
 
 def command(*arguments: object) -> tuple[str, float]:
@@ -65,20 +68,18 @@ def name_groups(sheet: Path, truth: dict[str, str]) -> tuple[list[str], list[str
 def test_row(
     name: str, model: Model, test: Clips, known: set[str], features: dict[Path, Arrays]
 ) -> tuple[str, ...]:
-    closest, uncertainty = map(
-        np.array, zip(*(model.head.judge(features[path]) for path in test), strict=True)
-    )
-    right = np.array(model.class_names)[closest] == list(test.values())
+    answers = model.answers([features[path] for path in test])
+    right = np.array(model.class_names)[answers.predictions] == list(test.values())
     old = np.array([label in known for label in test.values()])
-    shares = (right, right[old], right[~old], right & (uncertainty <= model.threshold))
+    shares = (right, right[old], right[~old], right & (answers.decisions == answers.predictions))
     return (name, str(len(model.class_names)), *(f"{100 * each.mean():.1f}" for each in shares))
 
 
 def rejected_points(model: Model, clips: Clips, features: dict[Path, Arrays]) -> tuple[list[str], np.ndarray]:
     """The classes of the rejected clips, and what `discover` groups them by."""
-    paths = [path for path in clips if model.head.judge(features[path])[1] > model.threshold]
+    paths = [path for path in clips if model.predict(features[path]).label is None]
     return [clips[path] for path in paths], np.stack(
-        [comparable(model.head, features[path]) for path in paths]
+        [unit_length(model.head.last_layer_input(features[path])) for path in paths]
     )
 
 

@@ -16,8 +16,8 @@ from mmaction.utils import register_all_modules
 
 from mpu_action.engine.weights import load_for_fine_tuning
 from mpu_action.evidential import Evidence, uce_loss
+from mpu_action.labels.prepared import ClipList, load_prepared
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.video.prepared import ClipList, load_prepared
 from mpu_action.video.reader import VideoReader
 
 SIDE, FRAMES, SEEDS = 160, 4, 3

@@ -15,8 +15,8 @@ import numpy as np
 from resnet50_models import ARCHITECTURES, exported, saved_model, split_training_clips
 from watched import watched
 
+from mpu_action.backbones.engines import why_not
 from mpu_action.report.tables import MISSING, Table, as_text
-from mpu_action.runtime.engines import why_not
 
 # Those of formats/ that last seconds, and whose frames stock MMAction2 counts rightly.
 VIDEOS = ("v_SoccerJuggling_g23_c01.avi", "SOX5yA1l24A.mp4", "flipping_a_pancake.mkv", "demo_skeleton.mp4")

@@ -57,7 +57,8 @@ def stock_config(model: Path) -> Any:
     from mmaction.models.heads import BaseHead
     from mmengine import Config
 
-    settings = json.loads((model / "model.json").read_text())["backbone"]
+    backbone = json.loads((model / "model.json").read_text())["backbone"]
+    settings = {"name": backbone["name"], **backbone["settings"]}
     text = json.dumps(settings).replace("OpenVideo", "DecordInit").replace("DecodeFrames", "DecordDecode")
     settings = json.loads(
         text, object_hook=lambda values: {key: as_tuple(each) for key, each in values.items()}
@@ -110,12 +111,12 @@ def stock_test(model: Path, videos: list[str]) -> None:
 
 
 def our_test(model: Path, videos: list[str]) -> None:
-    """Its rehearsal is the warm-up. The last two videos stand for the known and the unknown set."""
+    """Its dry run is the warm-up. The last two videos stand for the known and the unknown set."""
     from mpu_action.engine.config import load_config
     from mpu_action.engine.test import score_checkpoint
+    from mpu_action.labels.lists import ListedClip
+    from mpu_action.labels.prepared import ClipList, PreparedDataset, write_prepared
     from mpu_action.models.open_set_head import OpenSetHead
-    from mpu_action.video.lists import Clip
-    from mpu_action.video.prepared import ClipList, PreparedDataset, write_prepared
 
     after_each_call(
         OpenSetHead,
@@ -126,7 +127,9 @@ def our_test(model: Path, videos: list[str]) -> None:
     with tempfile.TemporaryDirectory() as work:
         parts = {"train": videos[:-2], "known": videos[-2:-1], "unknown": videos[-1:]}
         lists = {
-            role: ClipList(Path(), Path(videos[0]).parent, [Clip(Path(each).name, 0, 1) for each in part])
+            role: ClipList(
+                Path(), Path(videos[0]).parent, [ListedClip(Path(each).name, 0, 1) for each in part]
+            )
             for role, part in parts.items()
         }
         write_prepared(Path(work), PreparedDataset(names, ["other"], lists))
@@ -140,21 +143,23 @@ def our_predict(model: Path, videos: list[str], runtime: str) -> None:
     recognizer = Recognizer.load(model, runtime=runtime)
     backbone: Any = recognizer._model.backbone
     after_each_call(
-        recognizer._model.head, "judge", lambda _, outputs: report(logits=outputs[0]["logits"].tolist())
+        type(recognizer._model), "predict", lambda _, given: report(logits=given[1]["logits"].tolist())
     )
     recognizer.predict(videos[0])
     recognizer.predict(videos)
     if runtime == "torch":
         from mpu_action.datasets.decoding import OpenVideo
 
-        report_split([OpenVideo(), *backbone._model._pipeline.transforms], backbone._model.module, videos[0])
+        report_split([OpenVideo(), *backbone._torch._pipeline.transforms], backbone._torch.module, videos[0])
     else:
         report_exported_split(backbone, videos[0])
 
 
 def report_exported_split(backbone: Any, video: str) -> None:
-    from mpu_action.recognizer.onnx_backbones import graph_inputs
+    from concurrent.futures import ThreadPoolExecutor
+
     from mpu_action.video.reader import VideoReader
+    from mpu_action.video.workers import worker_count
 
     class TimedReader(VideoReader):
         seconds = 0.0
@@ -169,9 +174,10 @@ def report_exported_split(backbone: Any, video: str) -> None:
     clip = TimedReader(video)
     with clip:
         clip.seconds = time.perf_counter() - start
-        views = list(graph_inputs(backbone.settings, backbone._view_frames, clip))
+        views = [{"frames": view.pixels()} for view in backbone._views(clip)]
     prepared = time.perf_counter()
-    list(backbone._threads.map(backbone._session, [inputs for inputs, _ in views]))
+    with ThreadPoolExecutor(worker_count()) as threads:
+        list(threads.map(backbone._session, views))
     network = time.perf_counter() - prepared
     report(split={"decode": clip.seconds, "preprocess": prepared - start - clip.seconds, "network": network})
 

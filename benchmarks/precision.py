@@ -9,7 +9,6 @@ Exports are calibrated on training clips alone.
 
 import argparse
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +23,16 @@ from resnet50_models import (
     with_middle_crop,
 )
 
+from mpu_action.arrays import Arrays
 from mpu_action.evaluation.ranking import rank_second_higher
-from mpu_action.export.recalibration import Answers
-from mpu_action.recognizer.backbone import Arrays
-from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
-from mpu_action.recognizer.early_stop import EarlyStop
-from mpu_action.recognizer.export_folder import read_export
-from mpu_action.recognizer.exported import open_model
-from mpu_action.recognizer.model_folder import Model, is_model_folder, read_model, write_model
-from mpu_action.recognizer.workers import Workers
+from mpu_action.formats import is_model_folder
+from mpu_action.model.early_stop import EarlyStop
+from mpu_action.model.export_folder import read_export
+from mpu_action.model.folder import read_model, write_model
+from mpu_action.model.loading import open_model
+from mpu_action.model.model import Model
 from mpu_action.report.tables import Table, as_text
+from mpu_action.video.workers import Workers
 
 HEADER = ("Model", "Clips", "Same top-1", "Same decision", "Accuracy", "AUROC")
 # TSM's windows of 64 frames would all be the same in clips of 40.
@@ -45,11 +44,11 @@ def compared(name: str, runs: list[tuple[Model, list[Arrays]]], known: Clips) ->
     """Each run has the known clips' outputs first. The first run is the reference."""
     closest, decisions, accuracy, auroc = [], [], [], []
     for model, outputs in runs:
-        answers = Answers.of(model.head, outputs)
-        closest.append(answers.closest)
-        decisions.append(answers.decisions(model.threshold))
+        answers = model.answers(outputs)
+        closest.append(answers.predictions)
+        decisions.append(answers.decisions)
         accuracy.append(
-            np.mean(np.array(model.class_names)[answers.closest[: len(known)]] == list(known.values()))
+            np.mean(np.array(model.class_names)[answers.predictions[: len(known)]] == list(known.values()))
         )
         auroc.append(rank_second_higher(*np.split(answers.uncertainty, [len(known)])).auroc())
     same = (f"{100 * np.mean(before == after):.1f}" for before, after in (closest, decisions))
@@ -62,7 +61,8 @@ def precision_row(folder: Path, precision: str, videos: Path) -> tuple[str, ...]
     runs = []
     for each in ("float32", precision):
         model = open_model(exported(folder, each, split_training_clips(videos)[1]), "openvino")
-        model.backbone.settings = with_middle_crop(model.backbone.settings)
+        if model.backbone.has_views:
+            model.backbone.settings = with_middle_crop(model.backbone.settings)
         runs.append((model, outputs_of(model.backbone, [*known, *unknown])))
     return compared(f"{folder.name}, {precision}", runs, known)
 
@@ -72,17 +72,15 @@ def early_stop_row(folder: Path, precision: str, videos: Path) -> tuple[str, ...
     short = folder.with_name(f"{folder.name}-short")
     if not is_model_folder(short):
         model = read_model(folder)
-        model.backbone.settings["pipeline"][1]["sample_range"] = SHORT_WINDOW
-        backbone = CheckpointBackbone(model.backbone.settings, model.backbone.weights)
-        write_model(short, replace(model, backbone=backbone))
+        model.backbone.settings.pipeline[1]["sample_range"] = SHORT_WINDOW
+        write_model(short, model)
     short = exported(short, precision, split_training_clips(videos)[1][::2], "--early-stop")
     model = open_model(short, "openvino")
     known, unknown = (dict(list(each.items())[::EARLY_STOP_EVERY]) for each in task_clips("far", videos)[1:])
-    views: Any = model.backbone
     with Workers() as workers:
-        results = workers.map(lambda clip: list(views.after_each_view(clip)), [*known, *unknown])
+        results = workers.map(lambda clip: list(model.backbone.embed_by_view(clip)), [*known, *unknown])
         clips: list[Any] = [result for _, result in results]
-    stop = EarlyStop(read_export(short).early_stop, model.head, model.threshold)
+    stop = EarlyStop(read_export(short).early_stop, model)
     counts, early = zip(*map(stop.first_decided, clips), strict=True)
     name = f"{folder.name}, {precision}, {sum(counts) / sum(map(len, clips)):.0%} of the views"
     return compared(name, [(model, [each[-1] for each in clips]), (model, list(early))], known)

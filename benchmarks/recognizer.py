@@ -1,4 +1,4 @@
-"""Measure `fit` against its targets on the mini benchmark: accuracy, rejection, calibration and time.
+"""Measure `fit` on the mini benchmark: accuracy, rejection, calibration and time.
 
     python benchmarks/recognizer.py DATA/video [--preset fast]
 
@@ -20,17 +20,21 @@ import timm
 import torch
 
 from mpu_action import Recognizer
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.cache import FeatureCache
+from mpu_action.backbones.catalogue import preset_backbone
+from mpu_action.backbones.embedding import embed_videos
+from mpu_action.backbones.motion.moments import MOMENTS_PER_CLIP
+from mpu_action.backbones.presets import PRESETS
 from mpu_action.evaluation.ranking import rank_second_higher
-from mpu_action.frames.moments import MOMENTS_PER_CLIP
-from mpu_action.recognizer.backbone import PRESETS, Arrays, choose_backbone
-from mpu_action.recognizer.cache import FeatureCache
-from mpu_action.recognizer.model_folder import Model
-from mpu_action.recognizer.videos import content_digest
-from mpu_action.recognizer.workers import Workers
+from mpu_action.labels.lists import recording_of
+from mpu_action.labels.tasks import TASKS, build_task
+from mpu_action.model.model import Model
 from mpu_action.report.tables import Table, as_text
+from mpu_action.scoring.thresholds import is_unknown
 from mpu_action.video.errors import VideoError
-from mpu_action.video.lists import recording_of
-from mpu_action.video.tasks import TASKS, build_task
+from mpu_action.video.sources import content_digest
+from mpu_action.video.workers import Workers
 
 SPLITS = 6
 Clips = dict[Path, str]  # each one's label
@@ -42,7 +46,7 @@ class Bench:
     work: Path
 
     def __post_init__(self) -> None:
-        self.backbone = choose_backbone(self.preset, None)
+        self.backbone = preset_backbone(self.preset)
         self.cache = FeatureCache(self.work / "cache", self.backbone)
 
     def timed_fit(self, clips: Clips) -> float:
@@ -60,7 +64,7 @@ class Bench:
         digests = {path: content_digest(path) for path in paths}
         new = [path for path in paths if not self.cache.has(digests[path])]
         with Workers() as workers:
-            for path, (_, result) in zip(new, workers.features(self.backbone, new), strict=True):
+            for path, (_, result) in zip(new, embed_videos(self.backbone, new, workers), strict=True):
                 if isinstance(result, VideoError):
                     raise result
                 self.cache.put(digests[path], result)
@@ -84,13 +88,11 @@ def task_clips(name: str, root: Path) -> tuple[Clips, Clips, Clips]:
 
 def figures(model: Model, known: Clips, unknown: Clips, features: dict[Path, Arrays]) -> np.ndarray:
     """Accuracy, AUROC, known kept and unknown rejected, in percent."""
-    closest, sure = map(np.array, zip(*(model.head.judge(features[path]) for path in known), strict=True))
-    unsure = np.array([model.head.judge(features[path])[1] for path in unknown])
-    right = np.array(model.class_names)[closest] == list(known.values())
-    auroc = rank_second_higher(sure, unsure).auroc()
-    return 100 * np.array(
-        [right.mean(), auroc, (sure <= model.threshold).mean(), (unsure > model.threshold).mean()]
-    )
+    sure, unsure = (model.answers([features[path] for path in clips]) for clips in (known, unknown))
+    right = np.array(model.class_names)[sure.predictions] == list(known.values())
+    auroc = rank_second_higher(sure.uncertainty, unsure.uncertainty).auroc()
+    rejected = [is_unknown(each.uncertainty, model.threshold).mean() for each in (sure, unsure)]
+    return 100 * np.array([right.mean(), auroc, 1 - rejected[0], rejected[1]])
 
 
 def resplit(train: Clips, known: Clips, seed: int) -> tuple[Clips, Clips]:
@@ -125,8 +127,8 @@ def time_rows(bench: Bench, train: Clips) -> list[tuple[str, ...]]:
     whole = float(np.median(bare + bare_forward_s())) * len(train)
     print(f"First fit {first:.0f} s, second {second:.1f} s, bare forward {whole:.0f} s", flush=True)
     return [
-        ("first fit, over the bare forward", f"{first / whole:.2f}×", "1.2×", "0.5×"),
-        ("second fit, over the first", f"{second / first:.2f}×", "0.25×", "0.1×"),
+        ("first fit, over the bare forward", f"{first / whole:.2f}×"),
+        ("second fit, over the first", f"{second / first:.2f}×"),
     ]
 
 
@@ -148,12 +150,12 @@ def run(bench: Bench, root: Path) -> str:
     splits = [resplit(far[0], far[1], seed) for seed in range(SPLITS)]
     resplits = np.array([measure(train, known, far[2], "fusion", "new split") for train, known in splits])
     kept, rejected = resplits.mean(axis=0)[2:]
-    targets = [
-        ("far: accuracy", f"{results['far', 'fusion'][0]:.1f}", "75", "85"),
-        ("far: AUROC", f"{results['far', 'fusion'][1]:.1f}", "89", "95"),
-        ("near: AUROC", f"{results['near', 'fusion'][1]:.1f}", "79", "88"),
-        (f"far: known kept, mean of {SPLITS} splits", f"{kept:.1f}", "93 to 99", "94 to 96"),
-        (f"far: unknown rejected, mean of {SPLITS} splits", f"{rejected:.1f}", "40", "65"),
+    summary = [
+        ("far: accuracy", f"{results['far', 'fusion'][0]:.1f}"),
+        ("far: AUROC", f"{results['far', 'fusion'][1]:.1f}"),
+        ("near: AUROC", f"{results['near', 'fusion'][1]:.1f}"),
+        (f"far: known kept, mean of {SPLITS} splits", f"{kept:.1f}"),
+        (f"far: unknown rejected, mean of {SPLITS} splits", f"{rejected:.1f}"),
         *timed,
     ]
     details = {f"{task}, {scorer}": row for (task, scorer), row in results.items()}
@@ -163,8 +165,8 @@ def run(bench: Bench, root: Path) -> str:
         Table("All runs", ("Run", "Accuracy", "AUROC", "Known kept", "Unknown rejected"), rows),
         Table(
             f"Preset {bench.preset}, {os.cpu_count()} cores",
-            ("Figure", "Measured", "Floor", "Goal"),
-            tuple(targets),
+            ("Figure", "Measured"),
+            tuple(summary),
         ),
     )
     return "\n\n".join(map(as_text, tables))

@@ -3,29 +3,34 @@
 import json
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from recognizer import Clips, task_clips
 
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.checkpoint.backbone import CheckpointBackbone, RecognizerSettings
+from mpu_action.backbones.checkpoint.network import StandaloneModel, predicting_parts
+from mpu_action.backbones.embedding import embed_videos
 from mpu_action.cli.main import main as mpu_action
 from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import load_config
-from mpu_action.engine.standalone import StandaloneModel
 from mpu_action.engine.weights import load_for_fine_tuning
-from mpu_action.recognizer.backbone import Arrays, Backbone
-from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
-from mpu_action.recognizer.heads import EVIDENCE, CheckpointHead
-from mpu_action.recognizer.model_folder import Model, is_model_folder, write_model
-from mpu_action.recognizer.uce_layer import train_layer
-from mpu_action.recognizer.validation import conformal_threshold
-from mpu_action.recognizer.workers import Workers
-from mpu_action.scoring.calibration import group_folds
+from mpu_action.fit.cross_validation import EVIDENCE
+from mpu_action.fit.uce_layer import train_layer
+from mpu_action.formats import is_model_folder
+from mpu_action.labels.lists import recording_of
+from mpu_action.model.folder import write_model
+from mpu_action.model.head import Head
+from mpu_action.model.model import Model
+from mpu_action.scoring.folds import group_folds
+from mpu_action.scoring.scorer import scorer_named
+from mpu_action.scoring.thresholds import conformal_threshold
 from mpu_action.video.errors import VideoError
-from mpu_action.video.lists import recording_of
+from mpu_action.video.workers import Workers
 
 ARCHITECTURES = ("i3d", "tsm")
 
@@ -40,15 +45,17 @@ def split_training_clips(videos: Path) -> tuple[Clips, list[Path]]:
 
 def outputs_of(backbone: Backbone, clips: Iterable[Path]) -> list[Arrays]:
     with Workers() as workers:
-        results = [result for _, result in workers.features(backbone, clips)]
+        results = [result for _, result in embed_videos(backbone, clips, workers)]
     if errors := [each for each in results if isinstance(each, VideoError)]:
         raise errors[0]
     return results  # type: ignore[return-value]
 
 
-def with_middle_crop(settings: dict[str, Any]) -> dict[str, Any]:
+def with_middle_crop(settings: RecognizerSettings) -> RecognizerSettings:
     """A third of I3D's work."""
-    return json.loads(json.dumps(settings).replace('"ThreeCrop"', '"CenterCrop"'))
+    return replace(
+        settings, pipeline=json.loads(json.dumps(settings.pipeline).replace("ThreeCrop", "CenterCrop"))
+    )
 
 
 def saved_model(architecture: str, videos: Path, work: Path) -> Path:
@@ -65,11 +72,16 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     load_for_fine_tuning(network, "timm:resnet50.a1_in1k", None)
 
     def backbone() -> CheckpointBackbone:
-        return CheckpointBackbone.of(config, Checkpoint(architecture, {}, network.state_dict()), whole=True)
+        model, pipeline, weights = predicting_parts(
+            config, Checkpoint(architecture, {}, network.state_dict())
+        )
+        return CheckpointBackbone(architecture, RecognizerSettings(model, pipeline), weights)
 
     def middle_outputs(clips: Iterable[Path]) -> list[Arrays]:
         whole = backbone()
-        return outputs_of(CheckpointBackbone(with_middle_crop(whole.settings), whole.weights), clips)
+        return outputs_of(
+            CheckpointBackbone(whole.name, with_middle_crop(whole.settings), whole.weights), clips
+        )
 
     features = np.stack([each["features"] for each in middle_outputs(train)])
     centre, scale = features.mean(axis=0), features.var(axis=0).sum() ** -0.5
@@ -77,14 +89,11 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     layer = {"weight": weight * scale, "bias": bias - weight @ centre * scale}
     network.cls_head.fc_cls.load_state_dict({name: torch.from_numpy(each) for name, each in layer.items()})
 
-    settings = {"kind": "checkpoint", "scorer": "mpu", "classes": len(names), "evidence": asdict(EVIDENCE)}
-    head = CheckpointHead(settings, {})
-    threshold = conformal_threshold(
-        np.array([head.judge(each)[1] for each in middle_outputs(calibration)]), 0.95
-    )
+    model = Model(tuple(names.tolist()), backbone(), Head(EVIDENCE), scorer_named("mpu"), 0.0, 0.95)
+    threshold = conformal_threshold(model.answers(middle_outputs(calibration)).uncertainty, model.keep)
     work.mkdir(parents=True, exist_ok=True)
     torch.save({"state_dict": network.state_dict()}, folder.with_suffix(".pth"))
-    write_model(folder, Model(tuple(names.tolist()), backbone(), head, threshold, 0.95))
+    write_model(folder, replace(model, threshold=threshold))
     return folder
 
 

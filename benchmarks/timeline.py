@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -24,13 +25,17 @@ from recognizer import Bench, Clips, task_clips
 from watched import below, megabytes
 
 from mpu_action import Recognizer
-from mpu_action.frames.moments import MOMENTS_PER_CLIP
-from mpu_action.recognizer.backbone import PRESETS, Arrays
-from mpu_action.recognizer.model_folder import Model, read_model
-from mpu_action.recognizer.segments import Answer, Segment, segments_of
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.motion.descriptor import descriptor
+from mpu_action.backbones.motion.moments import MOMENTS_PER_CLIP
+from mpu_action.backbones.presets import PRESETS
+from mpu_action.labels.lists import recording_of
+from mpu_action.model.folder import read_model
+from mpu_action.model.model import Model
 from mpu_action.report.tables import Table, as_text
-from mpu_action.video.lists import recording_of
+from mpu_action.timeline.segments import Segment, Window, segments_of
 from mpu_action.video.reader import VideoReader
+from mpu_action.video.workers import Workers
 
 TICK = Fraction(1, 30_000)
 HD_FPS = 30
@@ -80,21 +85,26 @@ def without_cuts(model: Model, clips: list[Arrays]) -> list[Segment]:
     middles_s = lengths_s.cumsum() - lengths_s / 2
     edges_s, answers = [0, *middles_s[count // 2 : -count // 2], lengths_s.sum()], []
     for first, span in enumerate(itertools.pairwise(edges_s)):
-        closest, uncertainty = model.head.judge(
-            {name: rows[first:][:count] for name, rows in moments.items()}
-        )
-        answers.append(Answer(*span, first == 0, closest, uncertainty, uncertainty <= model.threshold))
+        window = descriptor({name: rows[first:][:count] for name, rows in moments.items()})
+        answers.append(Window(*span, first == 0, model.predict({"features": window})))
     return list(segments_of(answers, model.class_names, model.training["clip_s"], count))
+
+
+def moments_of(model: Model, features: dict[Path, Arrays]) -> dict[Path, Any]:
+    """Each clip's moments, which only the motion backbone has, and its length."""
+    backbone: Any = model.backbone
+    backbone.start()
+    with Workers() as workers:
+        pooled: Any = workers.map(lambda clip: backbone.pooled(backbone.network_inputs(clip)), features)
+        return {path: features[path] | moments for path, moments in pooled}
 
 
 def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
     train, known, unknown = task_clips("far", root)
     model, truth = read_model(fitted(bench, train)), known | dict.fromkeys(unknown)
     features = bench.features(list(truth))
-    alone = {}
-    for path in truth:
-        closest, uncertainty = model.head.judge(features[path])
-        alone[path] = model.class_names[closest] if uncertainty <= model.threshold else None
+    alone = {path: model.predict(features[path]).label for path in truth}
+    moments = moments_of(model, features) if set(joins) - {"shuffled"} else {}
 
     def row(name: str, clips: list[Path], starts_s: Iterable[float], labels: list[str | None]) -> tuple:
         """Compared every millisecond."""
@@ -117,7 +127,7 @@ def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
             encode(bench.work / "joined.mp4", (each[1:] for each in pictures_of(clips)), (320, 240), crf=16)
             segments = list(Recognizer(model).timeline(bench.work / "joined.mp4"))
         else:
-            segments = without_cuts(model, [features[path] for path in clips])
+            segments = without_cuts(model, [moments[path] for path in clips])
         rows.append(row(name, clips, [each.start_s for each in segments], [each.label for each in segments]))
     header = ("Answers", "Time right", "of known", "of unknown", "Changes", "True changes")
     title = f"Preset {bench.preset}: {len(clips)} clips, {sum(lengths_s):.0f} s"

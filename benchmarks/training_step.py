@@ -23,10 +23,10 @@ from mmengine.dataset import pseudo_collate
 from mmengine.optim import build_optim_wrapper
 from mmengine.runner import set_random_seed
 
+from mpu_action.allocator import reuse_freed_memory
 from mpu_action.engine.data import loader_for, open_data
 from mpu_action.engine.runner import tune_model
 from mpu_action.engine.weights import load_for_fine_tuning
-from mpu_action.speed import reuse_freed_memory
 
 # An operator counts for the first part that has a word of its name.
 PARTS = {

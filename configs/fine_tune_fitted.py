@@ -1,11 +1,12 @@
 # Fine-tunes a model from `mpu-action fit`: pass it with --load-from. Its last layers and its head learn.
+# The scorer and its settings are that model's, unless `model.cls_head.scorer` is set.
 _base_ = ["_base_/runtime.py"]
 
-custom_imports = dict(imports=["mpu_action.models.frame_recognizer", "mpu_action.datasets"])
+custom_imports = dict(imports=["mpu_action.model.fine_tuning", "mpu_action.datasets"])
 model = dict(
     type="FrameRecognizer",
     backbone=dict(type="FrameBackbone", frozen_share=0.83),  # all but 2 of DINOv2-small's 12 blocks
-    cls_head=dict(type="EvidentialFrameHead", num_classes=None, scorer="fusion", evidence=dict(clamp=None)),
+    cls_head=dict(type="EvidentialFrameHead", num_classes=None, evidence=dict(clamp=None)),
 )
 data = dict(type="PreparedVideos", skip_unreadable=False)
 # The head fits its training clips so closely that a threshold from them would reject most new clips.
@@ -18,8 +19,8 @@ optim_wrapper = dict(
 )
 param_scheduler = [dict(type="CosineAnnealingLR", convert_to_iter_based=True)]
 
-train_pipeline = [dict(type="OpenVideo"), dict(type="ReadMoments", jitter=True)]
-test_pipeline = [dict(type="OpenVideo"), dict(type="ReadMoments")]
+train_pipeline = [dict(type="OpenVideo"), dict(type="ReadNetworkInputs", augment=True)]
+test_pipeline = [dict(type="OpenVideo"), dict(type="ReadNetworkInputs")]
 train_dataloader = dict(
     batch_size=8, sampler=dict(type="DefaultSampler", shuffle=True), dataset=dict(pipeline=train_pipeline)
 )

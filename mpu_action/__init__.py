@@ -11,7 +11,9 @@ from mpu_action.errors import InputError
 from mpu_action.video.errors import VideoError
 
 if TYPE_CHECKING:
-    from mpu_action.recognizer.recognizer import Prediction, Recognizer, Segment
+    from mpu_action.model.model import Prediction
+    from mpu_action.recognizer import Recognizer
+    from mpu_action.timeline.segments import Segment
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Prediction", "Recognizer", "Segment", "VideoError"]
@@ -20,5 +22,5 @@ __all__ = ["InputError", "Prediction", "Recognizer", "Segment", "VideoError"]
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `--help` stays quick."""
     if name in __all__:
-        return getattr(import_module("mpu_action.recognizer.recognizer"), name)
+        return getattr(import_module("mpu_action.recognizer"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

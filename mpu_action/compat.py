@@ -10,18 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mpu_action.errors import InputError
-
-
-def _require_working_opencv() -> None:
-    try:
-        import cv2  # noqa: F401
-    except ImportError as error:
-        # MMAction2 and MMEngine require OpenCV builds that link to desktop libraries such as libGL.
-        raise InputError(
-            f"OpenCV cannot start ({error}). This command puts the build for servers in its place:\n"
-            f"  {sys.executable} -m pip install --force-reinstall --no-deps opencv-python-headless"
-        ) from None
+from mpu_action.errors import require_opencv
 
 
 def _stand_in_for_missing_localizer() -> None:
@@ -70,7 +59,7 @@ def _allow_mmengine_checkpoints() -> None:
 
 # mmcv-lite lacks the compiled operators, of which we use none.
 warnings.filterwarnings("ignore", "Fail to import ``MultiScaleDeformableAttention``")
-_require_working_opencv()
+require_opencv()
 _stand_in_for_missing_localizer()
 _skip_multimodal_models()
 _allow_mmengine_checkpoints()

@@ -12,6 +12,10 @@ def as_path(given: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name such as ~clip.mp4)
 
 
+def absolute(path: str | Path) -> str:
+    return str(as_path(path).resolve())
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which becomes `path` once the block has succeeded."""

@@ -1,21 +1,10 @@
 """Settings that make a network faster, and change what it computes only by rounding."""
 
-import ctypes
-import platform
 from typing import Any
 
 import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-
-
-def reuse_freed_memory() -> None:
-    """glibc gives each large block back to the system, so every step would fault its activations in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(setting, 1 << 30)
 
 
 def use_channels_last(model: nn.Module) -> None:

@@ -5,7 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from mpu_action.video.synthetic import _DIRECTIONS, _texture
+from mpu_action.labels.synthetic import _DIRECTIONS, _texture
 
 
 def sliding(direction, count, seed=0):

@@ -9,7 +9,9 @@ from pathlib import Path
 
 # Forked from one server, since each new interpreter would import torch and MMAction2 for seconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["mpu_action.engine.train", "mpu_action.recognizer.bridges", "torch._dynamo"])
+_CONTEXT.set_forkserver_preload(
+    ["mpu_action.engine.train", "mpu_action.model.from_training", "torch._dynamo"]
+)
 _CHANGES = ("os.rename", "os.remove", "os.rmdir")
 
 

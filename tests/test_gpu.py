@@ -13,7 +13,7 @@ import torch
 
 from mpu_action.engine.checkpoints import read_checkpoint
 from mpu_action.evaluation.score_file import load_scores
-from mpu_action.video.synthetic import write_synthetic_dataset
+from mpu_action.labels.synthetic import write_synthetic_dataset
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")
 

@@ -1,6 +1,8 @@
 """The rules for imports, read from the source without running it."""
 
 import ast
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -9,14 +11,18 @@ PACKAGE = Path(__file__).resolve().parents[1] / "mpu_action"
 
 # A part of the package imports only from the rows above its own.
 LAYERS = (
-    "errors progress speed",
-    "files folders archives compat",
+    "errors progress speed allocator",
+    "files folders arrays text compat",
+    "formats notes",
     "video scoring",
-    "evaluation evidential frames",
-    "datasets models runtime report",
-    "image engine",
-    "recognizer",
-    "export",
+    "labels evidential",
+    "evaluation datasets models",
+    "report image",
+    "engine",
+    "backbones",
+    "model",
+    "fit export timeline",
+    "discover recognizer",
     "cli",
     "__main__",
 )
@@ -85,9 +91,27 @@ def test_imports_run_one_way():
     assert not upward
 
 
+def test_no_modules_import_each_other_in_a_circle_not_even_inside_functions():
+    # Importing a module passes through the packages above it, which may import it in turn.
+    needs = {
+        module: {
+            name
+            for name in imports(tree, lazy=True)
+            if name in TREES and not f"{module}.".startswith(f"{name}.")
+        }
+        for module, tree in TREES.items()
+        if module != "mpu_action"
+    }
+    assert len(list(TopologicalSorter(needs).static_order())) == len(TREES) - 1
+
+
+def test_no_package_has_over_25_modules():
+    assert max(Counter(module.rpartition(".")[0] for module in TREES if module.count(".") > 1).values()) <= 25
+
+
 @pytest.mark.parametrize(
     ("parts", "heavy"),
-    [("video scoring evaluation report runtime", OPENMMLAB | TORCH), ("evidential frames", OPENMMLAB)],
+    [("video labels scoring evaluation report", OPENMMLAB | TORCH), ("evidential", OPENMMLAB)],
 )
 def test_the_plain_packages_never_reach_the_heavy_ones(parts, heavy):
     starts = [module for module in TREES if part_of(module) in parts.split()]
@@ -96,6 +120,6 @@ def test_the_plain_packages_never_reach_the_heavy_ones(parts, heavy):
 
 def test_commands_and_the_recognizer_load_torch_only_when_they_need_it():
     starts = [module for module in TREES if part_of(module) == "cli"]
-    starts += [f"mpu_action.recognizer.{name}" for name in ("recognizer", "timeline", "review", "fitting")]
+    starts += [module for module in TREES if part_of(module) in ("recognizer", "timeline", "discover", "fit")]
     assert not heavy_imports(starts, OPENMMLAB | TORCH, lazy=False)
-    assert heavy_imports(["mpu_action.recognizer.recognizer"], TORCH, lazy=True)
+    assert heavy_imports(["mpu_action.recognizer"], TORCH, lazy=True)

@@ -12,7 +12,7 @@ import pytest
 import mpu_action
 from mpu_action.cli.main import build_parser
 from mpu_action.scoring import Evidence
-from mpu_action.scoring.scorers import SCORERS
+from mpu_action.scoring.scorer import SCORERS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/interface.md"
 

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import fixtures.make  # noqa: F401 (it registers the fitted model's architecture with timm)
@@ -11,28 +10,34 @@ import numpy as np
 import pytest
 
 from mpu_action import Recognizer
+from mpu_action.backbones.cache import FeatureCache
+from mpu_action.backbones.embedding import embed_videos
 from mpu_action.cli.main import main
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import load_scores
-from mpu_action.recognizer.cache import FeatureCache
-from mpu_action.recognizer.examples import gather
-from mpu_action.recognizer.model_folder import read_model
-from mpu_action.recognizer.notes import Notes
-from mpu_action.recognizer.videos import content_digest
-from mpu_action.recognizer.workers import Workers
-from mpu_action.video.prepared import load_prepared
+from mpu_action.formats import VERSIONS
+from mpu_action.labels.examples import gather
+from mpu_action.labels.prepared import load_prepared
+from mpu_action.model.folder import read_model
+from mpu_action.notes import Notes
+from mpu_action.video.sources import content_digest
+from mpu_action.video.workers import Workers
 
 FIXTURES = Path(__file__).with_name("fixtures")
-ANSWERS = json.loads((FIXTURES / "answers.json").read_text())
-# Each sample's name, its row in docs/interface.md, and the constant that gives the version being written.
+ANSWERS = {
+    model: answers
+    for file in sorted(FIXTURES.glob("answers*.json"))
+    for model, answers in json.loads(file.read_text()).items()
+}
+# Each sample's name, its row in docs/interface.md, and its key in VERSIONS.
 FORMATS = [
-    ("fitted_model", "Model folder", "recognizer.model_folder._VERSION"),
-    ("tested_model", "Model folder", "recognizer.model_folder._VERSION"),
-    ("export", "A model's export", "recognizer.export_folder._VERSION"),
-    ("checkpoint", "Checkpoint", "engine.checkpoints.FORMAT_VERSION"),
-    ("scores", "Score file", "evaluation.score_file._VERSION"),
-    ("prepared", "Prepared folder", "video.prepared._VERSION"),
-    ("names", "The CSV of `discover`", "recognizer.names_sheet._VERSION"),
+    ("fitted_model", "Model folder", "model"),
+    ("tested_model", "Model folder", "model"),
+    ("export", "A model's export", "export"),
+    ("checkpoint", "Checkpoint", "checkpoint"),
+    ("scores", "Score file", "score file"),
+    ("prepared", "Prepared folder", "prepared folder"),
+    ("names", "The CSV of `discover`", "sheet of names"),
 ]
 
 
@@ -41,10 +46,9 @@ def among_the_fixtures(monkeypatch):
     monkeypatch.chdir(FIXTURES)
 
 
-@pytest.mark.parametrize(("sample", "row", "constant"), FORMATS)
-def test_every_version_so_far_has_a_sample_and_the_newest_is_documented(sample, row, constant):
-    module, _, name = constant.rpartition(".")
-    newest = getattr(import_module(f"mpu_action.{module}"), name)
+@pytest.mark.parametrize(("sample", "row", "kind"), FORMATS)
+def test_every_version_so_far_has_a_sample_and_the_newest_is_documented(sample, row, kind):
+    newest = VERSIONS[kind]
     assert {path.stem for path in Path().glob(f"{sample}_v*")} == {
         f"{sample}_v{version + 1}" for version in range(newest)
     }
@@ -63,22 +67,28 @@ def test_a_model_answers_as_it_did(model):
         assert {key: getattr(answer, key) for key in recorded} == recorded | {"uncertainty": near}
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
-def test_an_export_answers_as_its_model_did(runtime, tmp_path):
-    shutil.copytree("export_v1", shutil.copytree("tested_model_v1", tmp_path / "model") / "export")
+def test_an_export_answers_as_its_model_did(runtime, version, tmp_path):
+    shutil.copytree(
+        f"export_v{version}", shutil.copytree(f"tested_model_v{version}", tmp_path / "model") / "export"
+    )
     recognizer = Recognizer.load(tmp_path / "model", runtime=runtime)
-    for recorded in ANSWERS["tested_model_v1"]:
+    for recorded in ANSWERS[f"tested_model_v{version}"]:
         (answer,) = recognizer.predict(recorded["path"])
         assert answer.uncertainty == pytest.approx(recorded["uncertainty"], abs=0.05)
         assert (answer.threshold == recorded["threshold"]) == (runtime == "onnxruntime")  # or else int8's
 
 
-def test_a_checkpoint_scores_as_the_model_that_was_saved_from_it(tmp_path):
-    command = ["test", "tiny_i3d.py", "checkpoint_v1.pth", "--data", "prepared_v1"]
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_scores_as_the_model_that_was_saved_from_it(version, tmp_path):
+    command = ["test", "tiny_i3d.py", f"checkpoint_v{version}.pth", "--data", "prepared_v1"]
     assert main([*command, "--work-dir", str(tmp_path)]) == 0
-    verdicts = evaluate(load_scores(tmp_path)).main.verdicts
-    uncertainty = [*verdicts["known"].uncertainty, *verdicts["unknown"].uncertainty]
-    recorded = [each["uncertainty"] for each in ANSWERS["tested_model_v1"] if "train" not in each["path"]]
+    answers = evaluate(load_scores(tmp_path)).main.answers
+    uncertainty = [*answers["known"].uncertainty, *answers["unknown"].uncertainty]
+    recorded = [
+        each["uncertainty"] for each in ANSWERS[f"tested_model_v{version}"] if "train" not in each["path"]
+    ]
     assert uncertainty == pytest.approx(recorded, abs=0.02)
 
 
@@ -87,6 +97,12 @@ def test_a_score_file():
     figures = evaluate(load_scores("scores_v1.npz")).main.figures_against()
     assert figures["accuracy"] == pytest.approx(100 * 2 / 3)
     assert figures["auroc"] == pytest.approx(100 * 4 / 6)
+
+
+def test_the_score_file_of_a_fit_gives_the_threshold_of_its_model():
+    assert evaluate(load_scores("scores_v2.npz")).main.threshold == pytest.approx(
+        ANSWERS["fitted_model_v2"][0]["threshold"]
+    )
 
 
 def test_a_prepared_folder():
@@ -104,11 +120,11 @@ def test_the_names_of_discovered_groups():
 
 
 def test_cached_features_are_todays_unless_the_cache_has_a_new_version(tmp_path):
-    backbone = read_model(Path("fitted_model_v1")).backbone
-    cache = FeatureCache(shutil.copytree("cache_v1", tmp_path / "cache"), backbone)
+    backbone = read_model(Path("fitted_model_v2")).backbone
+    cache = FeatureCache(shutil.copytree("cache_v2", tmp_path / "cache"), backbone)
     (clip,) = (each for each in Path("prepared_v1/train").rglob("*.mkv") if cache.has(content_digest(each)))
     with Workers() as workers:
-        ((_, features),) = workers.features(backbone, [clip])
+        ((_, features),) = embed_videos(backbone, [clip], workers)
     stored = cache.get(content_digest(clip))
     assert stored.keys() == features.keys()
     for name, values in features.items():

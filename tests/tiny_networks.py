@@ -2,8 +2,8 @@
 
 import torch
 
+from mpu_action.backbones.checkpoint.network import StandaloneModel
 from mpu_action.engine.config import load_config
-from mpu_action.engine.standalone import StandaloneModel
 
 SMALL = {
     "i3d": {

@@ -11,7 +11,11 @@ HELP = "Compare runs or score files: means over seeds, intervals and paired test
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", nargs="+", type=as_path, metavar="RUN_OR_FILE", help="run folders, our score files or DEAR's"
+        "runs",
+        nargs="+",
+        type=as_path,
+        metavar="RUN_OR_FILE",
+        help="run folders, models from `fit`, our score files or DEAR's",
     )
     parser.add_argument(
         "--out",

@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.config import load_config
     from mpu_action.engine.test import save_results, score_checkpoint
     from mpu_action.engine.train import train
-    from mpu_action.video.synthetic import write_synthetic_dataset
+    from mpu_action.labels.synthetic import write_synthetic_dataset
 
     out = args.out or _first_free_folder()
     if out.exists() and any(out.iterdir()):

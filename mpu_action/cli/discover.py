@@ -2,7 +2,8 @@ import argparse
 
 from mpu_action.cli.fit import add_cache_argument
 from mpu_action.files import as_path
-from mpu_action.report.tables import Table, as_text, printable
+from mpu_action.report.tables import Table, as_text
+from mpu_action.text import printable
 
 HELP = "Group the videos that a model calls unknown, so that you can name them and `fit` can learn them."
 
@@ -24,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mpu_action.recognizer import names_sheet
-    from mpu_action.recognizer.notes import Notes
-    from mpu_action.recognizer.review import PAGE, write_review
+    from mpu_action.discover.review import PAGE, write_review
+    from mpu_action.discover.sheet import SHEET
+    from mpu_action.notes import Notes
 
     review = write_review(args.model, args.videos, args.out, args.groups, args.cache, Notes(quiet=False))
     found = review.discovery
@@ -39,5 +40,5 @@ def run(args: argparse.Namespace) -> None:
     print(as_text(table) if rows else f"{summary}, so there is nothing to name.", end="\n\n")
     print(printable(f"Page:  {args.out / PAGE}"))
     if review.command is not None:
-        print(printable(f"Names: type them into the label column of {args.out / names_sheet.NAME}"))
+        print(printable(f"Names: type them into the label column of {args.out / SHEET}"))
         print(printable(f"Next:  {review.command}"))

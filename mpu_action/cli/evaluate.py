@@ -12,7 +12,7 @@ HELP = "Give the open-set figures of a score file, ours or DEAR's."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "scores", type=as_path, metavar="SCORES", help="a score file, or a run folder that holds one"
+        "scores", type=as_path, metavar="SCORES", help="a score file, a run's folder, or a model from `fit`"
     )
     add_settings(parser)
     parser.add_argument(

@@ -2,9 +2,10 @@ import argparse
 import shlex
 from pathlib import Path
 
+from mpu_action.backbones.engines import PRECISIONS
 from mpu_action.errors import InputError
-from mpu_action.report.tables import Table, as_text, printable
-from mpu_action.runtime import PRECISIONS
+from mpu_action.report.tables import Table, as_text
+from mpu_action.text import printable
 
 HELP = "Add ONNX to a model's folder, so that `predict` starts and runs faster, without torch."
 
@@ -36,8 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mpu_action.export.exporter import export_model
     from mpu_action.files import as_path
-    from mpu_action.recognizer.model_folder import EXPORT, read_manifest
-    from mpu_action.recognizer.notes import Notes
+    from mpu_action.formats import EXPORT
+    from mpu_action.model.folder import read_manifest
+    from mpu_action.notes import Notes
 
     calibrates = args.precision != "float32" or args.early_stop
     if calibrates and not args.clips:

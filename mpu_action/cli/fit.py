@@ -2,8 +2,11 @@ import argparse
 import shlex
 from typing import Any
 
+from mpu_action.backbones.presets import DEFAULT_PRESET, PRESETS
 from mpu_action.files import as_path
-from mpu_action.report.tables import Table, as_text, printable
+from mpu_action.report.tables import Table, as_text
+from mpu_action.scoring.scorer import SCORERS
+from mpu_action.text import printable
 
 HELP = "Learn actions from a folder of videos, and make a model that says 'unknown' to the rest."
 
@@ -20,13 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", required=True, type=as_path, metavar="MODEL", help="the folder for the model"
     )
     network = parser.add_mutually_exclusive_group()
-    network.add_argument("--preset", choices=("quality", "fast"), help="default: quality")
+    network.add_argument("--preset", choices=PRESETS, help=f"default: {DEFAULT_PRESET}")
     network.add_argument("--backbone", metavar="NAME", help="a timm model, or a checkpoint from `train`")
     parser.add_argument(
         "--scorer",
-        choices=("fusion", "mpu"),
+        type=str.lower,
+        choices=SCORERS,
         default="fusion",
-        help="MPU with a feature distance, or alone (default: fusion)",
+        metavar="NAME",
+        help="fusion, which is MPU with a feature distance; mpu alone; or another that `evaluate` takes, "
+        "such as knn (default: fusion)",
     )
     parser.add_argument(
         "--keep",
@@ -59,8 +65,9 @@ def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
-    from mpu_action.recognizer.model_folder import REPORT, check_destination
-    from mpu_action.recognizer.refit import record_fit
+    from mpu_action.fit.record import record_fit
+    from mpu_action.formats import REPORT
+    from mpu_action.model.folder import check_destination
 
     check_destination(args.out)
     recognizer = Recognizer.fit(
@@ -86,7 +93,7 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
     )
     low, high = estimate["known_kept_range"]
     figures = [
-        ("Known clips named rightly", f"{estimate['accuracy']:.1%}", ""),
+        ("Accuracy on known clips", f"{estimate['accuracy']:.1%}", ""),
         ("Known clips kept", f"{keep:.1%}", f"the aim; expect {low:.0%} to {high:.0%}"),
     ]
     for name, each in estimate["unknown"].items():
@@ -102,7 +109,7 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
         notes.append(f"Warnings: {warnings}. They are above, and in the report.")
     title = f"Estimate, by cross-validation (separate recordings: {estimate['recordings']})"
     tables = (
-        Table("Actions", ("Name", "Clips", "Named rightly"), actions),
+        Table("Actions", ("Name", "Clips", "Accuracy"), actions),
         Table(title, ("Figure", "Share", "Note"), tuple(figures), tuple(notes), text_columns=(0, 2)),
     )
     return "\n\n".join(map(as_text, tables))

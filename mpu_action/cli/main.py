@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mpu_action import __version__
+from mpu_action.allocator import reuse_freed_memory
 from mpu_action.errors import InputError
 
 # Each is a module here with HELP, add_arguments(parser) and run(args), which may return an exit status.
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):  # names may have letters that the output's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
+    reuse_freed_memory()
     try:
         return args.run(args) or 0
     except BrokenPipeError:  # as in `mpu-action ... | head`

@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpu_action.report.tables import printable
+from mpu_action.backbones.engines import RUNTIMES
 from mpu_action.report.tables_formats import as_csv
-from mpu_action.runtime import RUNTIMES
+from mpu_action.text import printable
 
 if TYPE_CHECKING:
-    from mpu_action import Recognizer
+    from mpu_action.model.model import Model
+    from mpu_action.video.workers import Workers
 
 HELP = "Name the action in each video, or answer 'unknown'."
 
@@ -41,41 +42,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mpu_action import Recognizer
+    from mpu_action.files import as_path
+    from mpu_action.model.loading import open_model
+    from mpu_action.video.workers import Workers
 
-    recognizer = Recognizer.load(args.model, runtime=args.runtime)
-    if args.timeline or args.vtt or args.page:
-        from mpu_action.cli.timeline import print_timelines
+    model = open_model(as_path(args.model), args.runtime)
+    with Workers() as workers:
+        if args.timeline or args.vtt or args.page:
+            from mpu_action.cli.timeline import print_timelines
 
-        failed, count = print_timelines(recognizer, args)
-    else:
-        failed, count = _print_answers(recognizer, args)
+            failed, count = print_timelines(model, workers, args)
+        else:
+            failed, count = _print_answers(model, workers, args)
     if failed:
         print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
     return 1 if failed else 0
 
 
-def _print_answers(recognizer: "Recognizer", args: argparse.Namespace) -> tuple[int, int]:
-    from mpu_action.recognizer.videos import is_long
+def _print_answers(model: "Model", workers: "Workers", args: argparse.Namespace) -> tuple[int, int]:
     from mpu_action.video.errors import VideoError
+    from mpu_action.video.sources import each_video
 
     line: Callable[[_Row], str] = json.dumps
     if args.csv:
         print(",".join(_COLUMNS))
         line = _csv_line
     elif not args.json:
-        header, line = _table(recognizer.class_names)
+        header, line = _table(model.class_names)
         print(header)
     count = failed = 0
     hinted = False
-    for result, duration_s in recognizer._with_durations(args.videos):
+    for result, duration_s in model.predict_videos(each_video(args.videos, fps=1), workers):
         count += 1
         if isinstance(result, VideoError):
             failed += 1
             print(line({"path": str(result.path), "error": result.cause}), flush=True)
             continue
         print(line(asdict(result)), flush=True)
-        if not hinted and is_long(duration_s, recognizer._clip_s):
+        if not hinted and model.is_long(duration_s):
             hinted = True
             hint = (
                 f"Hint: {result.path} lasts {duration_s:.0f} s, far longer than a clip, and got one answer. "

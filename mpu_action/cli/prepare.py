@@ -6,9 +6,9 @@ from pathlib import Path
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
-from mpu_action.video import official
-from mpu_action.video.prepared import DEFAULT_FOLDERS, PreparedDataset, write_prepared
-from mpu_action.video.tasks import TASKS, build_task, with_calibration
+from mpu_action.labels import official
+from mpu_action.labels.prepared import DEFAULT_FOLDERS, PreparedDataset, write_prepared
+from mpu_action.labels.tasks import TASKS, build_task, with_calibration
 
 HELP = "Turn UCF-101, HMDB-51 and their official split files into lists to train and test on."
 

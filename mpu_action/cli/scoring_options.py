@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    from mpu_action.scoring.scorers import SCORERS, STORED
+    from mpu_action.scoring.scorer import SCORERS, STORED
 
     parser.add_argument(
         "--scorer",

@@ -23,6 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.suite import run_suite
-    from mpu_action.recognizer.bridges import read_weights
+    from mpu_action.model.from_training import read_weights
 
     print(run_suite(args.configs, args.seeds, args.work_dir, options_from(args, {}), args.amp, read_weights))

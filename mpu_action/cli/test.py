@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.test import plan_test, run_test, save_results
-    from mpu_action.recognizer.bridges import ModelSaver, read_weights
+    from mpu_action.model.from_training import ModelSaver, read_weights
 
     flags = {
         "open_set.threshold_from": args.threshold_from,

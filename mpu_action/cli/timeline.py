@@ -10,16 +10,18 @@ from pathlib import Path
 from tqdm import tqdm
 
 from mpu_action.errors import InputError
-from mpu_action.recognizer.decoder import IsolatedReader
-from mpu_action.recognizer.recognizer import Recognizer
-from mpu_action.recognizer.videos import each_video
+from mpu_action.model.model import Model
 from mpu_action.report.segment_lines import Row, segment_lines
-from mpu_action.report.tables import printable
 from mpu_action.report.timeline_page import VideoTimeline, check_page, write_timeline_page
+from mpu_action.text import printable
+from mpu_action.timeline.streaming import timeline as segments_of_video
 from mpu_action.video.errors import VideoError
+from mpu_action.video.isolated_reader import IsolatedReader
+from mpu_action.video.sources import each_video
+from mpu_action.video.workers import Workers
 
 
-def print_timelines(recognizer: Recognizer, args: argparse.Namespace) -> tuple[int, int]:
+def print_timelines(model: Model, workers: Workers, args: argparse.Namespace) -> tuple[int, int]:
     """Returns how many videos could not be read to their end, and how many there were."""
     videos = list(each_video(args.videos, fps=1))
     if args.vtt and len(videos) > 1:
@@ -29,7 +31,7 @@ def print_timelines(recognizer: Recognizer, args: argparse.Namespace) -> tuple[i
     if args.vtt and hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as the format demands
     style = next((name for name in ("json", "csv", "vtt") if getattr(args, name)), "table")
-    header, line = segment_lines(style, recognizer.class_names)
+    header, line = segment_lines(style, model.class_names)
     if header:
         print(header, flush=True)
     timelines: list[VideoTimeline] = []
@@ -37,7 +39,7 @@ def print_timelines(recognizer: Recognizer, args: argparse.Namespace) -> tuple[i
         for video in videos:
             assert isinstance(video, Path | VideoError)
             timelines.append(timeline := VideoTimeline(video if isinstance(video, Path) else video.path))
-            for row in _rows(recognizer, video):
+            for row in _rows(model, workers, video):
                 if "error" in row:
                     timeline.problem = row["error"]
                 elif args.page:
@@ -66,10 +68,10 @@ def _write_page(page: Path, timelines: list[VideoTimeline], model: Path) -> None
     print(printable(f"Wrote {page}"), file=sys.stderr)
 
 
-def _rows(recognizer: Recognizer, video: Path | VideoError) -> Iterator[Row]:
+def _rows(model: Model, workers: Workers, video: Path | VideoError) -> Iterator[Row]:
     try:
         if isinstance(video, VideoError):
             raise video
-        yield from map(asdict, recognizer.timeline(video))
+        yield from map(asdict, segments_of_video(model, workers, video, quiet=False))
     except VideoError as error:
         yield {"error": error.cause}

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.train import train
-    from mpu_action.recognizer.bridges import read_weights
+    from mpu_action.model.from_training import read_weights
 
     config = config_from(args, {"load_from": args.load_from, "randomness.seed": args.seed})
     resume = args.resume == "auto" or args.resume or False

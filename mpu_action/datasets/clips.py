@@ -12,9 +12,9 @@ from torch.utils.data import Dataset
 from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.datasets.source import DATA_SOURCES, SetToScore, Unreadable
 from mpu_action.errors import InputError
+from mpu_action.labels.lists import recording_of
+from mpu_action.labels.prepared import load_prepared
 from mpu_action.scoring.scores import Role, ScoredSet
-from mpu_action.video.lists import recording_of
-from mpu_action.video.prepared import load_prepared
 from mpu_action.video.reader import VideoError
 
 

@@ -14,10 +14,11 @@ from safetensors.torch import load_file
 
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
+from mpu_action.formats import check_version
 
-# We add `meta[RECORD_KEY]` to MMEngine's format: version, class_names (or None) and config, as JSON values.
+# We add `meta[RECORD_KEY]` to MMEngine's format, with these JSON values: version, class_names (or None),
+# config and, from version 2, scorer_settings.
 RECORD_KEY = "mpu_action"
-FORMAT_VERSION = 1
 BEST_NAME = "best.pth"
 
 
@@ -34,18 +35,18 @@ class Checkpoint:
 
     @property
     def record(self) -> dict[str, Any]:
-        """Empty for checkpoints from elsewhere."""
+        """What `train` recorded of the run. It is empty for checkpoints from elsewhere."""
         return self.meta.get(RECORD_KEY, {})
 
     def digest(self) -> str:
-        """Of the weights alone."""
+        """A hash of the weights alone."""
         hashed = hashlib.sha256()
         for key in sorted(self.weights):
             hashed.update(self.weights[key].detach().flatten().view(torch.uint8).numpy().data)
         return hashed.hexdigest()
 
     def fits_classes(self, class_names: tuple[str, ...] | None) -> bool:
-        """False only where both sides have names and they differ."""
+        """Whether the head may be for these classes: False only if both sides have names that differ."""
         stored = self.record.get("class_names")
         return stored is None or class_names is None or tuple(stored) == class_names
 
@@ -78,8 +79,7 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
     if not (isinstance(state, dict) and state and all(torch.is_tensor(each) for each in state.values())):
         raise InputError(f"{source}: it holds no weights")
     checkpoint = Checkpoint(source, contents, {key.removeprefix("module."): state[key] for key in state})
-    if checkpoint.record.get("version", FORMAT_VERSION) > FORMAT_VERSION:
-        raise InputError(f"{source}: a newer mpu-action wrote this checkpoint; upgrade to read it")
+    check_version(source, "checkpoint", checkpoint.record.get("version", 1))
     return checkpoint
 
 

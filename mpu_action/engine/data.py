@@ -1,16 +1,19 @@
-"""Joining a config's `data` entry to its data loaders and its head."""
+"""Completing a config: joining its `data` entry to its loaders and head, and its model to its weights."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from mmaction.registry import MODELS
+
 from mpu_action import datasets  # noqa: F401
 from mpu_action.datasets.source import DATA_SOURCES, DataSource
+from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import RunConfig
 from mpu_action.errors import InputError
 
 
 def open_data(config: RunConfig) -> DataSource:
-    """Also gives the head its number of classes, where the config leaves that as None."""
+    """Open the config's data, and give the head its number of classes where that is left as None."""
     if not (config.get("data") or {}).get("root"):
         raise InputError(
             f"{config.filename} names no data: pass --data with a folder from `mpu-action prepare`"
@@ -24,6 +27,18 @@ def open_data(config: RunConfig) -> DataSource:
             f"{config.filename}: the head has {head.num_classes} classes, but {config.data.root} has {count}"
         )
     return source
+
+
+def complete_from_weights(config: RunConfig, start: Checkpoint | None) -> dict[str, Any]:
+    """Let the model take settings from the weights that it starts from, and return its scorers' settings.
+
+    Those travel with the weights, unless `open_set.scorer_settings` replaces them.
+    """
+    model_class = MODELS.module_dict.get(config.model.get("type"))
+    if hasattr(model_class, "complete_config"):
+        model_class.complete_config(config, start)
+    inherited = {} if start is None else start.record.get("scorer_settings", {})
+    return inherited | config.as_json_values().get("open_set", {}).get("scorer_settings", {})
 
 
 def loader_for(template: Mapping[str, Any], dataset: Mapping[str, Any]) -> dict[str, Any]:

@@ -76,11 +76,5 @@ def _assemble(samples: ScoredSet, rows: list[Row]) -> ScoredSet:
         raise InputError(
             f"the model's {broken[0]} on the {samples.name} set are not finite: did training diverge?"
         )
-    return replace(
-        samples,
-        ids=samples.ids[kept],
-        groups=samples.groups[kept],
-        labels=samples.labels[kept],
-        outputs=outputs,
-        skipped={id_: fault.cause for id_, fault in skipped.items()},
-    )
+    causes = {id_: fault.cause for id_, fault in skipped.items()}
+    return replace(samples.take(kept), outputs=outputs, skipped=causes)

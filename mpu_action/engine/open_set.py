@@ -8,7 +8,7 @@ from mpu_action.datasets.source import SetToScore
 from mpu_action.engine.config import RunConfig
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import checked_scorer
-from mpu_action.scoring.scorers import SCORERS
+from mpu_action.scoring.scorer import SCORERS, scorer_named
 from mpu_action.scoring.scores import Scores
 
 _MEASURE_ORDER = ("voe", "mi", "de", "mpu")  # as in the papers' tables
@@ -21,6 +21,7 @@ class OpenSetSettings:
     keep: float = 0.95
     rows: dict[str, str] | None = None  # label -> scorer
     run: dict[str, Any] = field(default_factory=dict)  # more notes for the score file
+    scorer_settings: dict[str, Any] = field(default_factory=dict)  # by scorer, such as fusion's terms
 
     def rows_for(self, scores: Scores) -> dict[str, str]:
         """By default the four measures where the head gives a Dirichlet, and the head's own scorer."""
@@ -55,4 +56,8 @@ def open_set_settings(config: RunConfig) -> OpenSetSettings:
         raise InputError(f"{config.filename}: open_set.rows must be a dict from a row's label to its scorer")
     for scorer in (settings.rows or {}).values():
         checked_scorer(scorer)
+    if not isinstance(settings.scorer_settings, dict):
+        raise InputError(f"{config.filename}: open_set.scorer_settings must be a dict by the scorer's name")
+    for scorer in settings.scorer_settings:
+        scorer_named(scorer, settings.scorer_settings)
     return settings

@@ -17,6 +17,7 @@ from mmengine.runner import Runner
 from torch import nn
 
 from mpu_action import models  # noqa: F401
+from mpu_action.allocator import reuse_freed_memory
 from mpu_action.engine.checks import check_optimizer, check_tsm_settings
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.processes import check_launcher, join_processes
@@ -24,7 +25,7 @@ from mpu_action.errors import InputError
 from mpu_action.files import write_text
 from mpu_action.models.quick_training import use_quick_training
 from mpu_action.models.temporal_shift import use_quick_shift
-from mpu_action.speed import reuse_freed_memory, use_channels_last
+from mpu_action.speed import use_channels_last
 
 _run_numbers = itertools.count(1)
 

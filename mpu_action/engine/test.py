@@ -16,14 +16,13 @@ from mpu_action.engine.checkpoints import (
     read_weights_file,
 )
 from mpu_action.engine.config import RunConfig, digest_of
-from mpu_action.engine.data import open_data, scoring_loader_for
-from mpu_action.engine.frame_settings import take_frame_settings
+from mpu_action.engine.data import complete_from_weights, open_data, scoring_loader_for
+from mpu_action.engine.dry_run import dry_run_test
 from mpu_action.engine.inference import score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
 from mpu_action.engine.precision import uses_amp
 from mpu_action.engine.processes import plain_peer_errors, require_agreement
 from mpu_action.engine.recipe import recipe_of, require_same_method
-from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
@@ -72,7 +71,7 @@ def plan_test(
     checkpoint = read_weights(
         checkpoint_path or checkpoint_to_test(Path(config.work_dir)), source.class_names
     )
-    take_frame_settings(config, lambda: checkpoint)
+    settings = replace(settings, scorer_settings=complete_from_weights(config, checkpoint))
     if not checkpoint.fits_classes(source.class_names):
         raise InputError(f"{checkpoint.source} was trained on other classes than those of {config.data.root}")
     require_same_method(config, checkpoint)
@@ -103,7 +102,7 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
     runner.say(f"Loaded the whole model from {checkpoint.source}.")
     if "stopped_at" in notes:
         runner.say(f"Warning: its training is unfinished, at epoch {notes['stopped_at']}.")
-    rehearse_test(runner, loaders[0], settings)
+    dry_run_test(runner, loaders[0], settings)
     scored = []
     with plain_worker_errors():
         for each, loader in zip(plan.sets, loaders, strict=True):
@@ -123,6 +122,7 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
         keep=settings.keep,
         protocol=plan.source.protocol,
         run=notes,
+        scorer_settings=settings.scorer_settings,
     )
     return replace(scores, methods=settings.rows_for(scores))
 

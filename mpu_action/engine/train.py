@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from mmengine.hooks import Hook, SyncBuffersHook
 
 from mpu_action.datasets.source import DataSource
 from mpu_action.engine.checkpoints import (
-    FORMAT_VERSION,
     RECORD_KEY,
     Checkpoint,
     WeightsReader,
@@ -22,17 +22,17 @@ from mpu_action.engine.checkpoints import (
     read_weights_file,
 )
 from mpu_action.engine.config import RunConfig
-from mpu_action.engine.data import loader_for, open_data, scoring_loader_for
-from mpu_action.engine.frame_settings import take_frame_settings
+from mpu_action.engine.data import complete_from_weights, loader_for, open_data, scoring_loader_for
+from mpu_action.engine.dry_run import dry_run_test
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.precision import set_training_precision
 from mpu_action.engine.processes import COLLECT_BY_MESSAGES, plain_peer_errors, require_agreement
 from mpu_action.engine.recipe import require_same_method
-from mpu_action.engine.rehearsal import rehearse_test
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
-from mpu_action.engine.weights import load_for_fine_tuning, load_for_testing
+from mpu_action.engine.weights import TIMM_PREFIX, load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
+from mpu_action.formats import VERSIONS
 
 _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 
@@ -122,10 +122,10 @@ def train(
     with config_errors(config):
         source = open_data(config) if config.get("data") else None
     class_names = None if source is None else source.class_names
-    start, read_weights = config.get("load_from"), cache(read_weights)
-    take_frame_settings(
-        config, lambda: resume_from or (read_weights(str(start), class_names) if start else None)
-    )
+    start, load_from, read_weights = resume_from, str(config.get("load_from") or ""), cache(read_weights)
+    if start is None and load_from and not load_from.startswith(TIMM_PREFIX):
+        start = read_weights(load_from, class_names)
+    settings = replace(settings, scorer_settings=complete_from_weights(config, start))
     test_loader = None
     if source is not None:
         with config_errors(config):
@@ -140,9 +140,10 @@ def train(
                 f"{resume_from.source} was trained on other classes; to fine-tune it use --load-from"
             )
     record = {
-        "version": FORMAT_VERSION,
+        "version": VERSIONS["checkpoint"],
         "class_names": class_names and list(class_names),
         "config": config.as_json_values(),
+        "scorer_settings": settings.scorer_settings,
     }
     hooks = [EpochSeedHook(), _take_checkpoint_hook(config), ProgressHook(), _RecordHook(record)]
     set_training_precision(config, amp)
@@ -162,7 +163,7 @@ def train(
         require_agreement("training set", (class_names, len(runner.train_dataloader.dataset)))
         require_agreement("checkpoint to resume", resume_from and resume_from.digest())
     if test_loader is not None:
-        rehearse_test(runner, test_loader, settings)
+        dry_run_test(runner, test_loader, settings)
     with plain_worker_errors():
         runner.train()
     barrier()  # no rank goes on before the last checkpoint is whole

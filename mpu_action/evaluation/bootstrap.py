@@ -84,16 +84,16 @@ def _mean(flags: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _known(scores: Scores, method: MethodResult) -> _Statistics:
-    verdicts = method.verdicts[scores.known.name]
-    correct = verdicts.predictions == scores.known.labels
+    answers = method.answers[scores.known.name]
+    correct = answers.predictions == scores.known.labels
     statistics: _Statistics = {"accuracy": lambda weights: _mean(correct, weights)}
     if scores.protocol == "image":
-        statistics["misclassification_ap"] = Ranking(-verdicts.uncertainty, correct).average_precision
+        statistics["misclassification_ap"] = Ranking(-answers.uncertainty, correct).average_precision
     return statistics
 
 
 def _open_set(scores: Scores, method: MethodResult, part: ScoredSet) -> _Statistics:
-    known, unknown = method.verdicts[scores.known.name], method.verdicts[part.name]
+    known, unknown = method.answers[scores.known.name], method.answers[part.name]
     if scores.protocol == "image":
         ranking = rank_first_lower(known.uncertainty, unknown.uncertainty)
         official = official_weights(scores.known, part)

@@ -20,6 +20,8 @@ _AXES: dict[str, tuple[str | None, ...]] = {
     "prediction": (),
     "confidence": (),
     "uncertainty": (),
+    "train_row": (),
+    "fold": (),
 }
 
 
@@ -39,6 +41,8 @@ def check_scores(scores: Scores) -> None:
     )
     for part in scores.sets:
         _check_set(part, classes)
+        if part.is_cross_validated:
+            _check_folds(scores, part, roles["reference"])
     widths = {part.outputs["features"].shape[1] for part in scores.sets if "features" in part.outputs}
     _require(len(widths) <= 1, f"the sets' features differ in width: {sorted(widths)}")
     if (weight := scores.last_layer.get("weight")) is not None:
@@ -83,6 +87,17 @@ def _check_set(part: ScoredSet, classes: int) -> None:
             f"{where} has {name} of shape {values.shape}, for {count} samples and {classes} classes",
         )
         _require(_finite(values), f"{where} has {name} values that are not finite; did training diverge?")
+
+
+def _check_folds(scores: Scores, part: ScoredSet, references: int) -> None:
+    train, folds = scores.with_role("train"), scores.folds
+    _require(
+        folds is not None
+        and (folds.dtype, folds.shape[1:]) == (bool, train and train[0].ids.shape)
+        and np.isin(part.outputs["fold"], range(len(folds))).all().item()
+        and (part.role != "unknown" or references == 1),
+        f"the folds of the set {part.name!r} do not fit the train set",
+    )
 
 
 def _finite(values: np.ndarray) -> bool:

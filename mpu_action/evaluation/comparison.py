@@ -15,7 +15,7 @@ from mpu_action.evaluation.rows import Entry, Run, grouped, sort_into_rows
 from mpu_action.evaluation.score_file import load_scores, score_path
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.scoring.scorers import STORED
+from mpu_action.scoring.scorer import STORED
 
 __all__ = ["Benchmark", "Comparison", "Difference", "Estimate", "Row", "compare"]
 

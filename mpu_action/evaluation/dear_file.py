@@ -6,9 +6,9 @@ import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.class_lists import UCF101
-from mpu_action.scoring.scorers import STORED
+from mpu_action.labels.lists import HMDB51_CLASSES
+from mpu_action.scoring.scorer import STORED
 from mpu_action.scoring.scores import Role, ScoredSet, Scores
-from mpu_action.video.lists import HMDB51_CLASSES
 
 DEAR_KEYS = tuple(f"{side}_{kind}" for side in ("ind", "ood") for kind in ("conf", "unctt", "pred", "label"))
 _MOST_CLASSES = 100_000

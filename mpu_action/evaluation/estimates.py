@@ -37,7 +37,7 @@ class Estimate:
 @dataclass(frozen=True)
 class Row:
     label: str
-    entries: tuple[Entry, ...]  # one for each seed, with its curves and per-sample verdicts
+    entries: tuple[Entry, ...]  # one for each seed, with its curves and per-sample answers
     estimates: dict[Column, Estimate]  # the figures that every seed has
     sets: dict[str | None, str]  # a column's `unknown_set` -> that set's name in these runs
 

@@ -1,4 +1,4 @@
-"""From a run's scores to all its figures, curves and per-sample verdicts, as plain data."""
+"""From a run's scores to all its figures, curves and per-sample answers, as plain data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from mpu_action.evaluation.notes import data_notes, method_notes
 from mpu_action.evaluation.optimisation import Margins, margins
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.scoring.scorers import SCORERS, applicable_scorers, scorer_named
+from mpu_action.scoring.scorer import SCORERS, applicable_scorers, scorer_named
 from mpu_action.scoring.scores import Scores
 
 ALL_SCORERS = "all"
@@ -20,7 +20,7 @@ ALL_SCORERS = "all"
 
 @dataclass(frozen=True)
 class Evaluation:
-    scores: Scores  # after `settings`, so its samples line up with the methods' verdicts
+    scores: Scores  # after `settings`, so its samples line up with the methods' answers
     settings: Settings
     methods: tuple[MethodResult, ...]  # the rows that were asked for
     measures: dict[str, MethodResult]  # each of MEASURES that the run allows, be it a row or not
@@ -39,7 +39,7 @@ def evaluate(
     threshold: float | None = None,
     settings: Settings | None = None,
 ) -> Evaluation:
-    """Judge the rows of `scores.methods`, or the named `scorers`; "all" is every one that can be applied.
+    """Evaluate the rows of `scores.methods`, or the named `scorers`; "all" is every one that can be applied.
 
     `threshold` is in one scorer's units, so it leaves one row: the named scorer's, or else the model's own.
     """
@@ -58,7 +58,7 @@ def evaluate(
     measures = {
         name: replace(by_scorer.get(name) or evaluate_method(scores, name, name), label=SCORERS[name].title)
         for name in MEASURES
-        if not SCORERS[name].lacks(scores)
+        if not scorer_named(name).lacks(scores)
     }
     widths = {part.name: margins(scores, part) for part in (*scores.with_role("train"), scores.known)}
     return Evaluation(

@@ -1,6 +1,6 @@
 """One row of a results table: one scorer on one run's sets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,11 +10,11 @@ from mpu_action.evaluation.open_f1 import OpenF1, OpennessCurve
 from mpu_action.evaluation.optimisation import concordance
 from mpu_action.evaluation.ranking import Curve, Ranking, oscr_curve, rank_first_lower, rank_second_higher
 from mpu_action.evaluation.reliability import Reliability, reliability
-from mpu_action.scoring.calibration import threshold_keeping
+from mpu_action.scoring.answers import Answers, has_dirichlet
 from mpu_action.scoring.dirichlet import uce_loss
-from mpu_action.scoring.scorers import scorer_named
+from mpu_action.scoring.scorer import outputs_of, scorer_named
 from mpu_action.scoring.scores import ScoredSet, Scores
-from mpu_action.scoring.verdicts import Verdicts, has_dirichlet, log_alpha_of
+from mpu_action.scoring.thresholds import THRESHOLD_RULES
 
 # "scorer" is a scorer that decides by itself, as OpenMax does.
 ThresholdSource = Literal["train", "calibration", "given", "scorer"]
@@ -46,7 +46,7 @@ class MethodResult:
     scorer: str
     threshold: float | None  # unknown iff uncertainty > threshold
     threshold_from: ThresholdSource | None  # None: no decisions are made
-    verdicts: dict[str, Verdicts]  # by set name: the known and unknown sets, and the threshold's
+    answers: dict[str, Answers]  # by set name: the known and unknown sets, and the threshold's
     figures: Figures  # KNOWN_FIGURES
     reliability: Reliability | None
     unknown: dict[str, OpenSetResult]  # by set name, in the run's order
@@ -59,43 +59,42 @@ class MethodResult:
 
 
 def evaluate_method(scores: Scores, label: str, scorer: str, threshold: float | None = None) -> MethodResult:
-    """With no `threshold`, it is found on the set that the run names, if the run holds that set."""
-    definition = scorer_named(scorer)
-    judge = definition.fit(scores)
+    """Evaluate one scorer. With no `threshold`, it finds one on the set that the run names, if any."""
+    fitted = scorer_named(scorer, scores.scorer_settings).fit(scores)
     known, unknown_sets = scores.known, scores.with_role("unknown")
-    verdicts = {part.name: judge(part) for part in (known, *unknown_sets)}
+    answers = {part.name: fitted.score(scores, part) for part in (known, *unknown_sets)}
 
     source: ThresholdSource | None = None
     reference = scores.with_role(scores.threshold_from)
     if threshold is not None:
         source = "given"
-    elif definition.decides:
+    elif fitted.decides:
         source = "scorer"
-    elif reference and not definition.lacks(scores, reference):
+    elif reference and not fitted.lacks(scores, reference):
         source = scores.threshold_from
-        verdicts[reference[0].name] = judge(reference[0])
-        threshold = threshold_keeping(verdicts[reference[0].name].uncertainty, scores.keep)
+        answers[reference[0].name] = fitted.score(scores, reference[0])
+        threshold = THRESHOLD_RULES[source](answers[reference[0].name].uncertainty, scores.keep)
     if threshold is not None:
-        verdicts = {
-            name: _decided(each, threshold, len(scores.class_names)) for name, each in verdicts.items()
-        }
+        answers = {name: each.decided(threshold, len(scores.class_names)) for name, each in answers.items()}
 
-    clean = verdicts[known.name]
+    clean = answers[known.name]
     bins = (
         None if clean.confidence is None else reliability(clean.confidence, clean.predictions == known.labels)
     )
     shifted = [
-        (part, judge(part)) for part in scores.with_role("shifted") if not definition.lacks(scores, [part])
+        (part, fitted.score(scores, part))
+        for part in scores.with_role("shifted")
+        if not fitted.missing(scores, part)
     ]
     return MethodResult(
         label=label,
         scorer=scorer,
         threshold=threshold,
         threshold_from=source,
-        verdicts=verdicts,
+        answers=answers,
         figures=_known_figures(scores, clean, bins),
         reliability=bins,
-        unknown={part.name: _open_set(scores, clean, part, verdicts[part.name]) for part in unknown_sets},
+        unknown={part.name: _open_set(scores, clean, part, answers[part.name]) for part in unknown_sets},
         shifts=_shifts(known, clean, shifted),
     )
 
@@ -108,39 +107,33 @@ def official_weights(*parts: ScoredSet) -> np.ndarray:
     )
 
 
-def _decided(verdicts: Verdicts, threshold: float, unknown: int) -> Verdicts:
-    return replace(
-        verdicts, decisions=np.where(verdicts.uncertainty > threshold, unknown, verdicts.predictions)
-    )
-
-
 def _percent(shares: dict[str, float | np.ndarray | None]) -> Figures:
     return {
         key: None if share is None or np.isnan(share) else 100 * float(share) for key, share in shares.items()
     }
 
 
-def _known_figures(scores: Scores, verdicts: Verdicts, bins: Reliability | None) -> Figures:
+def _known_figures(scores: Scores, answers: Answers, bins: Reliability | None) -> Figures:
     known = scores.known
-    correct = verdicts.predictions == known.labels
-    ranking = Ranking(-verdicts.uncertainty, correct)
+    correct = answers.predictions == known.labels
+    ranking = Ranking(-answers.uncertainty, correct)
     shares: dict[str, float | np.ndarray | None] = dict.fromkeys(KNOWN_FIGURES)
     shares["accuracy"] = correct.mean()
     shares["misclassification_ap"] = ranking.average_precision()
     shares["misclassification_auroc"] = ranking.auroc()
     if bins is not None:
         shares["calibration_error"] = bins.calibration_error
-    if verdicts.decisions is not None:
-        shares["known_kept"] = (verdicts.decisions < len(scores.class_names)).mean()
-        shares["known_kept_and_right"] = (verdicts.decisions == known.labels).mean()
+    if answers.decisions is not None:
+        shares["known_kept"] = (answers.decisions < len(scores.class_names)).mean()
+        shares["known_kept_and_right"] = (answers.decisions == known.labels).mean()
     if has_dirichlet(scores, known):
-        loss = uce_loss(log_alpha_of(scores, known), known.labels)
-        shares["consistency"] = concordance(loss, verdicts.uncertainty)
-        shares["consistency_correct"] = concordance(loss[correct], verdicts.uncertainty[correct])
+        loss = uce_loss(outputs_of(scores, known)["log_alpha"], known.labels)
+        shares["consistency"] = concordance(loss, answers.uncertainty)
+        shares["consistency_correct"] = concordance(loss[correct], answers.uncertainty[correct])
     return _percent(shares)
 
 
-def _open_set(scores: Scores, known: Verdicts, part: ScoredSet, unknown: Verdicts) -> OpenSetResult:
+def _open_set(scores: Scores, known: Answers, part: ScoredSet, unknown: Answers) -> OpenSetResult:
     labels, classes = scores.known.labels, len(scores.class_names)
     unknown_positive = rank_second_higher(known.uncertainty, unknown.uncertainty)
     known_positive = rank_first_lower(known.uncertainty, unknown.uncertainty)
@@ -164,23 +157,23 @@ def _open_set(scores: Scores, known: Verdicts, part: ScoredSet, unknown: Verdict
 
 
 def _shifts(
-    known: ScoredSet, clean: Verdicts, shifted: list[tuple[ScoredSet, Verdicts]]
+    known: ScoredSet, clean: Answers, shifted: list[tuple[ScoredSet, Answers]]
 ) -> tuple[ShiftResult, ...]:
-    by_corruption: dict[str, dict[int, tuple[ScoredSet, Verdicts]]] = {}
-    for part, verdicts in shifted:
+    by_corruption: dict[str, dict[int, tuple[ScoredSet, Answers]]] = {}
+    for part, answers in shifted:
         corruption, _, level = part.name.rpartition("-")
         if not (corruption and level.isdecimal() and int(level) > 0):
             corruption, level = part.name, "1"
-        by_corruption.setdefault(corruption, {0: (known, clean)})[int(level)] = (part, verdicts)
+        by_corruption.setdefault(corruption, {0: (known, clean)})[int(level)] = (part, answers)
 
     def result(corruption: str, level: int) -> ShiftResult:
-        part, verdicts = by_corruption[corruption][level]
-        correct = verdicts.predictions == part.labels
+        part, answers = by_corruption[corruption][level]
+        correct = answers.predictions == part.labels
         shares = {
             "accuracy": correct.mean(),
-            "misclassification_ap": Ranking(-verdicts.uncertainty, correct).average_precision(),
-            "auroc": rank_second_higher(clean.uncertainty, verdicts.uncertainty).auroc(),
+            "misclassification_ap": Ranking(-answers.uncertainty, correct).average_precision(),
+            "auroc": rank_second_higher(clean.uncertainty, answers.uncertainty).auroc(),
         }
-        return ShiftResult(corruption, level, float(verdicts.uncertainty.mean()), _percent(shares))
+        return ShiftResult(corruption, level, float(answers.uncertainty.mean()), _percent(shares))
 
     return tuple(result(name, level) for name, levels in by_corruption.items() for level in sorted(levels))

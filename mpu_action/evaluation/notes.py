@@ -7,7 +7,7 @@ import numpy as np
 
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.evaluation.settings import Settings
-from mpu_action.scoring.scorers import STORED, scorer_named
+from mpu_action.scoring.scorer import STORED, scorer_named
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -20,6 +20,11 @@ def data_notes(scores: Scores, settings: Settings) -> list[str]:
         if part.skipped
     ]
     notes += _leak_notes(scores)
+    if any(part.is_cross_validated for part in scores.sets):
+        notes.append(
+            "Each held-out clip was scored by a head trained without its recording, and each clip of a "
+            "left-out action by a head trained without that action."
+        )
     if settings.exclude:
         notes.append(
             f"The unknown classes that overlap UCF-101 by {settings.exclude.upper()}'s list are left out."
@@ -51,7 +56,7 @@ def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
     for method in methods:
         if method.threshold is None or method.threshold_from != "given":
             continue
-        values = np.concatenate([verdicts.uncertainty for verdicts in method.verdicts.values()])
+        values = np.concatenate([answers.uncertainty for answers in method.answers.values()])
         if not values.min() <= method.threshold <= values.max():
             effect = "keeps" if method.threshold > values.max() else "rejects"
             notes.append(
@@ -70,5 +75,7 @@ def _leak_notes(scores: Scores) -> list[str]:
         f"{count:,} of the {len(part.ids):,} videos of {part.name} are also in the training list, so the "
         "figures do not show how the model does on new ones."
         for part in scores.sets
-        if part.role != "train" and (count := sum(file in trained_on for file in files(part)))
+        if part.role != "train"
+        and not part.is_cross_validated
+        and (count := sum(file in trained_on for file in files(part)))
     ]

@@ -10,6 +10,7 @@ from mpu_action.evaluation.bootstrap import fingerprint
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.evaluation.score_file import SCORES_NAME
+from mpu_action.formats import REPORT
 
 _Item = TypeVar("_Item")
 
@@ -22,7 +23,8 @@ class Run:
 
     @property
     def name(self) -> str:
-        return str(self.path.parent if self.path.name == SCORES_NAME else self.path)
+        folder = self.path.parent.parent if self.path.parent.name == REPORT else self.path.parent
+        return str(folder if self.path.name == SCORES_NAME else self.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,7 @@ def _experiment(entry: Entry) -> Hashable:
         _config(entry) or entry.run,
         str(scores.run.get("recipe")),
         scores.evidence,
+        str(scores.scorer_settings.get(entry.method.scorer)),
         scores.keep,
         frozenset(entry.run.fingerprints.items()),
         # An image run's seed also draws its training split.

@@ -2,8 +2,9 @@
 
 header                        UTF-8 JSON: format, version and every field that is not an array
 sets/<n>/{ids,groups,labels}  of the header's n-th set
-sets/<n>/outputs/<name>
+sets/<n>/outputs/<name>       but for a cross-validated set's features, which are the train set's
 last_layer/<name>
+folds                         from version 2, if any set is cross-validated
 """
 
 import json
@@ -13,25 +14,26 @@ from typing import Any
 
 import numpy as np
 
-from mpu_action.archives import read_arrays
+from mpu_action.arrays import Arrays, add_prefix, read_arrays, strip_prefix
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.dear_file import DEAR_KEYS, dear_scores
 from mpu_action.files import atomic_path
+from mpu_action.formats import REPORT, VERSIONS, check_version, is_model_folder
 from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 SCORES_NAME = "scores.npz"
 _FORMAT = "mpu-action scores"
-_VERSION = 1
 
 
 def save_scores(path: Path | str, scores: Scores) -> None:
     header = {
         "format": _FORMAT,
-        "version": _VERSION,
+        "version": VERSIONS["score file"],
         "class_names": list(scores.class_names),
         "scorer": scores.scorer,
+        "scorer_settings": scores.scorer_settings,
         "methods": dict(scores.methods),
         "evidence": scores.evidence and asdict(scores.evidence),
         "threshold_from": scores.threshold_from,
@@ -51,19 +53,30 @@ def save_scores(path: Path | str, scores: Scores) -> None:
         ],
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)}
-    arrays |= {f"last_layer/{name}": values for name, values in scores.last_layer.items()}
+    arrays |= add_prefix("last_layer/", scores.last_layer)
+    if scores.folds is not None:
+        arrays["folds"] = scores.folds
     for number, part in enumerate(scores.sets):
         arrays[f"sets/{number}/ids"] = np.asarray(part.ids, dtype=str)
         arrays[f"sets/{number}/groups"] = np.asarray(part.groups, dtype=str)
         arrays[f"sets/{number}/labels"] = np.asarray(part.labels, dtype=np.int64)
-        arrays |= {f"sets/{number}/outputs/{name}": values for name, values in part.outputs.items()}
+        arrays |= add_prefix(f"sets/{number}/outputs/", part.outputs)
+        if part.is_cross_validated:
+            del arrays[f"sets/{number}/outputs/features"]
     with atomic_path(Path(path)) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
 
 
 def score_path(path: Path | str) -> Path:
-    """The score file that `path` means: itself, or the one in a run's folder."""
+    """The score file that `path` means: itself, or the one in a run's or a fitted model's folder."""
     given = Path(path)
+    if is_model_folder(given) and not (given / SCORES_NAME).is_file():
+        if not (given / REPORT / SCORES_NAME).is_file():
+            raise InputError(
+                f"{given}: this model has no {REPORT}/{SCORES_NAME}, which `mpu-action fit` writes; for a "
+                "model from `test`, give the run's folder"
+            )
+        return given / REPORT / SCORES_NAME
     if given.is_dir() and not (given / SCORES_NAME).is_file():
         runs = (pattern for pattern in ("seed-*", "*/seed-*") if any(given.glob(f"{pattern}/{SCORES_NAME}")))
         below = next(runs, None)
@@ -82,7 +95,7 @@ def load_scores(path: Path | str) -> Scores:
     arrays = read_arrays(file)
     try:
         if "header" in arrays:
-            scores = _our_scores(arrays)
+            scores = _our_scores(file, arrays)
         elif arrays.keys() & DEAR_KEYS:
             scores = dear_scores(arrays, file.stem.removesuffix("_result"))
         else:
@@ -92,23 +105,16 @@ def load_scores(path: Path | str) -> Scores:
             )
         check_scores(scores)
     except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+        raise InputError(f"{file}: {str(error).removeprefix(f'{file}: ')}") from error
     return scores
 
 
-def _our_scores(arrays: dict[str, np.ndarray]) -> Scores:
-    def under(prefix: str) -> dict[str, np.ndarray]:
-        return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
+def _our_scores(file: Path, arrays: Arrays) -> Scores:
     try:
         header = json.loads(arrays["header"].tobytes())
         if header["format"] != _FORMAT:
             raise InputError(f"not a score file: its format is {header['format']!r}")
-        if header["version"] > _VERSION:
-            raise InputError(
-                f"a newer mpu-action wrote it (format version {header['version']}, and this one reads "
-                f"up to {_VERSION}); upgrade mpu-action"
-            )
+        check_version(file, "score file", header["version"])
         sets = tuple(
             ScoredSet(
                 name=str(part["name"]),
@@ -116,7 +122,7 @@ def _our_scores(arrays: dict[str, np.ndarray]) -> Scores:
                 ids=arrays[f"sets/{number}/ids"],
                 groups=arrays[f"sets/{number}/groups"],
                 labels=arrays[f"sets/{number}/labels"],
-                outputs=under(f"sets/{number}/outputs/"),
+                outputs=strip_prefix(f"sets/{number}/outputs/", arrays),
                 class_names=tuple(map(str, part["class_names"])),
                 root=part["root"] and str(part["root"]),
                 official_size=None if part["official_size"] is None else int(part["official_size"]),
@@ -124,19 +130,25 @@ def _our_scores(arrays: dict[str, np.ndarray]) -> Scores:
             )
             for number, part in enumerate(header["sets"])
         )
+        by_role = {part.role: part for part in sets}
+        for part in sets:
+            if part.is_cross_validated:
+                part.outputs["features"] = by_role["train"].outputs["features"][part.outputs["train_row"]]
         return Scores(
             class_names=tuple(map(str, header["class_names"])),
             sets=sets,
             scorer=str(header["scorer"]),
             methods={label: str(scorer) for label, scorer in dict(header["methods"]).items()},
             evidence=None if header["evidence"] is None else Evidence(**header["evidence"]),
-            last_layer=under("last_layer/"),
+            last_layer=strip_prefix("last_layer/", arrays),
             threshold_from=header["threshold_from"],
             keep=float(header["keep"]),
             protocol=header["protocol"],
             run=dict(header["run"]),
+            scorer_settings=dict(header.get("scorer_settings", {})),
+            folds=arrays.get("folds"),
         )
     except KeyError as error:
         raise InputError(f"the file is damaged: it lacks {error}") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"its header is damaged ({error})") from error

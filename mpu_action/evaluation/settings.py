@@ -1,4 +1,4 @@
-"""Judging a run under other settings than it was tested with, which needs no new inference."""
+"""Evaluating a run under other settings than it was tested with, which needs no new inference."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,8 +7,6 @@ import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.class_lists import OVERLAPS
-from mpu_action.scoring.evidence import Evidence
-from mpu_action.scoring.probabilities import softmax
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -37,19 +35,10 @@ class Settings:
             ):
                 raise InputError("the clamp applies to the logits of exp evidence, and it holds none")
             evidence = replace(scores.evidence, clamp=None if self.clamp == np.inf else self.clamp)
-            sets = tuple(_with_evidence(part, evidence) for part in scores.sets)
-            scores = replace(scores, evidence=evidence, sets=sets)
+            scores = replace(scores, evidence=evidence)
         if self.exclude is not None:
             scores = _without_overlap(scores, self.exclude)
         return scores
-
-
-def _with_evidence(part: ScoredSet, evidence: Evidence) -> ScoredSet:
-    """An evidential head's stored probabilities are α/S, so they change with the clamp."""
-    if not {"probabilities", "logits"} <= part.outputs.keys():
-        return part
-    probabilities = softmax(evidence.log_alpha(part.outputs["logits"]))
-    return replace(part, outputs=part.outputs | {"probabilities": probabilities})
 
 
 def _without_overlap(scores: Scores, paper: str) -> Scores:
@@ -70,11 +59,5 @@ def _without(part: ScoredSet, names: tuple[str, ...]) -> ScoredSet:
     kept = ~np.isin(part.labels, dropped)
     if not kept.any():
         raise InputError(f"the set {part.name!r} has only overlapping classes, so nothing would be left")
-    return replace(
-        part,
-        ids=part.ids[kept],
-        groups=part.groups[kept],
-        labels=part.labels[kept],
-        outputs={name: values[kept] for name, values in part.outputs.items()},
-        official_size=part.official_size and max(1, round(part.official_size * kept.mean())),
-    )
+    official_size = part.official_size and max(1, round(part.official_size * kept.mean()))
+    return replace(part.take(kept), official_size=official_size)

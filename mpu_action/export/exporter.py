@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from mpu_action.backbones import engines
 from mpu_action.errors import InputError
-from mpu_action.export.trial import Trial, require_enough
-from mpu_action.recognizer.export_folder import Export, write_export
-from mpu_action.recognizer.model_folder import Model, check_destination, read_manifest, read_model
-from mpu_action.recognizer.notes import Notes
-from mpu_action.recognizer.onnx_backbones import onnx_backbone
-from mpu_action.recognizer.videos import Frames, Video, each_video
-from mpu_action.recognizer.workers import Workers, worker_count
-from mpu_action.runtime import engines
-from mpu_action.runtime.views import ViewReader
+from mpu_action.export.calibration import Calibration, require_enough
+from mpu_action.model.export_folder import Export, write_export
+from mpu_action.model.folder import check_destination, identity, read_model
+from mpu_action.model.model import Model
+from mpu_action.notes import Notes
+from mpu_action.video.clips import Frames
 from mpu_action.video.errors import VideoError
+from mpu_action.video.sources import Video, each_video
+from mpu_action.video.workers import Workers, worker_count
 
 _TOLERANCE = 1e-3
 
@@ -23,36 +23,31 @@ _TOLERANCE = 1e-3
 def export_model(
     folder: Path, precision: str, clips: Sequence[Path], early_stop: bool, notes: Notes
 ) -> Export:
-    checksums, model = read_manifest(folder).get("sha256"), read_model(folder)
+    exported_identity, model = identity(folder), read_model(folder)
     check_destination(folder)
     engine = engines.first_working("auto" if precision == "float32" else "openvino")
     if cause := engines.why_not(precision, engine):
         raise InputError(f"{cause}, so its effect cannot be measured here. int8 works on every CPU")
-    if early_stop and not (model.backbone.settings.get("whole") and _has_views(model)):
+    if early_stop and not model.backbone.has_views:
         raise InputError(f"{folder}: only an I3D or TSM from `test --save-model` has views to stop between")
     with Workers() as workers:
         videos = _readable(clips, workers, notes) if precision != "float32" or early_stop else []
         try:
-            graph, export = _verified_graph(model, engine)
+            graph = _verified_graph(model, engine)
         except InputError as error:
             raise InputError(f"{folder} cannot be exported: {error}") from None
-        graphs = {"float32": graph}
+        graphs, export = {"float32": graph}, Export()
         if videos:
-            trial = Trial(model, engine, export.view_frames, videos, workers, notes)
+            calibration = Calibration(model, engine, videos, workers, notes)
             if precision == "int8":
                 from mpu_action.export.int8 import to_int8
 
-                graphs["int8"] = to_int8(graph, trial.sample_inputs(), worker_count())
-            export = trial.calibrated(precision, graphs, early_stop)
-    if read_manifest(folder).get("sha256") != checksums:  # the export would pass for that model's
+                graphs["int8"] = to_int8(graph, calibration.sample_inputs(), worker_count())
+            export = calibration.calibrated(precision, graphs, early_stop)
+    if identity(folder) != exported_identity:  # the export would pass for that model's
         raise InputError(f"{folder}: another model was saved there meanwhile; run `mpu-action export` again")
     write_export(folder, export, graphs)
     return export
-
-
-def _has_views(model: Model) -> bool:
-    settings = model.backbone.settings
-    return bool(settings["kind"] == "checkpoint" and settings["model"]["type"] != "FrameRecognizer")
 
 
 def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Video]:
@@ -67,27 +62,26 @@ def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Vid
     return videos
 
 
-def _verified_graph(model: Model, engine: str) -> tuple[bytes, Export]:
-    """It must give what torch gives, on a clip of another shape than the one that it was traced with."""
-    from mpu_action.export.tracing import network_of, to_onnx
+def _verified_graph(model: Model, engine: str) -> bytes:
+    """The float32 graph, once it gives what torch gives on a clip of another shape than the traced one."""
+    from mpu_action.export.tracing import to_onnx
 
-    least = ViewReader(model.backbone.settings["pipeline"], 1).least_shape if _has_views(model) else None
-    height, width = least or (120, 120)
-    network = network_of(model, _drifting_pattern(height, width + 40))
-    graph, clip = to_onnx(network), _drifting_pattern(height + 56, width)
+    height, width = model.backbone.least_shape or (120, 120)
+    graph, clip = to_onnx(model, _drifting_pattern(height, width + 40)), _drifting_pattern(height + 56, width)
     try:
         session = engines.open_session(engine, graph, "float32", worker_count())
-        exported = onnx_backbone(model, session, network.view_frames).features(clip)
+        exported = model.backbone.with_session(session).embed(clip)
     except Exception as error:  # each engine has errors of its own
         raise InputError(f"{engine} cannot run its network ({engines.cause_of(error)})") from None
-    model.backbone.start()
-    for name, expected in model.backbone.features(clip).items():
-        values = exported.get(name, expected)
-        if values.shape != expected.shape or not (
-            np.linalg.norm(values - expected) <= _TOLERANCE * np.linalg.norm(expected)
+    model.backbone.start("cpu")  # a GPU would compute in float16
+    for name, expected in model.backbone.embed(clip).items():
+        if name in ("features", "logits", *model.scorer.reads) and not (
+            name in exported
+            and exported[name].shape == expected.shape
+            and np.linalg.norm(exported[name] - expected) <= _TOLERANCE * np.linalg.norm(expected)
         ):
             raise InputError(f"as ONNX it would not give the same {name}")
-    return graph, Export(view_frames=network.view_frames)
+    return graph
 
 
 def _drifting_pattern(height: int, width: int) -> Frames:

@@ -9,9 +9,10 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper, numpy_helper
 
-from mpu_action.export.rounding import InputStatistics, RoundedLayer, round_layer
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.engines import OpenVINOSession
+from mpu_action.export.gptq import InputStatistics, RoundedLayer, round_layer
 from mpu_action.progress import progress_bar
-from mpu_action.runtime.engines import Arrays, OpenVINOSession
 
 _PATCHES = 8192  # for each layer, from all samples together
 _FEWEST_PLACES = 32  # a layer that sees fewer, such as the head, costs nothing in float32

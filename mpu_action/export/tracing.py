@@ -5,84 +5,48 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mpu_action.errors import InputError
-from mpu_action.frames.inputs import ImageSettings, network_inputs
-from mpu_action.frames.moments import Clip
-from mpu_action.recognizer.backbone import Arrays, under
-from mpu_action.recognizer.checkpoint_backbone import TIMM_PREFIX
-from mpu_action.recognizer.model_folder import Model
-from mpu_action.recognizer.torch_weights import load_arrays
-from mpu_action.runtime.views import ViewReader
+from mpu_action.model.head import LinearLayer
+from mpu_action.model.model import Model
+from mpu_action.video.clips import Clip
 
 _OPSET = 18
 
 
-@dataclass(frozen=True)
-class Network:
-    module: nn.Module  # gives a dictionary of tensors
-    example: Arrays  # its arguments
-    free_sides: tuple[str, ...]  # those whose height and width vary with the video
-    view_frames: int | None = None
+class _WithLogits(nn.Module):
+    """A backbone's graph with the head's logits beside its `features`, for other programs to use."""
+
+    def __init__(self, network: nn.Module, names: list[str], layer: LinearLayer | None) -> None:
+        super().__init__()
+        self.network, self.names, self.layer = network, names, layer
+
+    def forward(self, inputs: list[Tensor]) -> dict[str, Tensor]:
+        outputs = self.network(**dict(zip(self.names, inputs, strict=True)))
+        if self.layer is None or "features" not in outputs:
+            return outputs
+        return {**outputs, "logits": self.layer(outputs["features"][None], torch)["logits"][0]}
 
 
-def network_of(model: Model, clip: Clip) -> Network:
-    settings, weights = model.backbone.settings, model.backbone.weights
-    if settings["kind"] == "image":
-        return _of_moments(settings["image"], weights, model.head.arrays, clip)
-    if settings["model"]["type"] == "FrameRecognizer":
-        head = under("backbone.", weights) | under("cls_head.fc_cls.", weights)
-        return _of_moments(settings["model"]["backbone"]["image"], under(TIMM_PREFIX, weights), head, clip)
-    return _of_views(model, clip)
-
-
-def _of_moments(image: dict[str, Any], weights: Arrays, head: Arrays, clip: Clip) -> Network:
-    from mpu_action.export.moments_graph import MomentsGraph
-
-    settings = ImageSettings(**image)
-    free_sides = ("speed",) if settings.square else ("pictures", "speed")
-    return Network(MomentsGraph(settings, weights, head), network_inputs(clip, settings), free_sides)
-
-
-def _of_views(model: Model, clip: Clip) -> Network:
-    from mpu_action.engine.standalone import StandaloneModel
-    from mpu_action.export.views_graph import ViewGraph, frames_of_a_view
-
-    settings = model.backbone.settings
-    recognizer = StandaloneModel(settings["model"], settings["pipeline"]).module
-    load_arrays(recognizer, model.backbone.weights)
-    outputs: tuple[str, ...] = ("steps",)
-    if settings["whole"]:
-        outputs = (
-            ("features", "logits")
-            if recognizer.cls_head.evidence
-            else ("features", "logits", "probabilities")
-        )
-        outputs += ("pass_probabilities",) * (model.head.settings["scorer"] == "bald")
-    module = ViewGraph(recognizer, outputs)
-    views = ViewReader(settings["pipeline"], frames_of_a_view(recognizer, settings["pipeline"]))
-    example = {"frames": views.read(clip)[0].pixels()}
-    return Network(module, example, () if views.has_one_size else ("frames",), views.view_frames)
-
-
-def to_onnx(network: Network) -> bytes:
-    arguments = {name: torch.from_numpy(values) for name, values in network.example.items()}
+def to_onnx(model: Model, clip: Clip) -> bytes:
+    """The model's network, traced on one clip."""
+    graph, example = model.backbone.graph(model.scorer.reads), model.backbone.network_inputs(clip)
+    arguments = [torch.from_numpy(values) for values in example.values()]
     free = dict.fromkeys((1, 2), torch.export.Dim.AUTO)
-    module = network.module.eval().requires_grad_(False)
-    names = list(module(**arguments))
+    module = _WithLogits(graph.module, list(example), model.head.layer).eval().requires_grad_(False)
+    names = list(module(arguments))
     try:
         with _silenced():
             program: Any = torch.onnx.export(
                 module,
-                tuple(arguments.values()),
-                input_names=list(arguments),
+                (arguments,),
+                input_names=list(example),
                 output_names=names,
-                dynamic_shapes=[free if name in network.free_sides else None for name in arguments],
+                dynamic_shapes=[[free if name in graph.free_sides else None for name in example]],
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
@@ -98,7 +62,7 @@ def to_onnx(network: Network) -> bytes:
 
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
-    """The exporter talks of its own internals."""
+    """Hide what torch's exporter logs about its own internals."""
     disabled = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:

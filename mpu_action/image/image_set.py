@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mpu_action.archives import read_arrays
+from mpu_action.arrays import read_arrays
 from mpu_action.errors import InputError
 from mpu_action.files import atomic_path
 from mpu_action.folders import files_under

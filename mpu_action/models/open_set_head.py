@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mpu_action.errors import InputError
 from mpu_action.evidential.evidence import at_least_float32
 from mpu_action.scoring.evidence import Evidence
-from mpu_action.scoring.scorers import SCORERS
+from mpu_action.scoring.scorer import SCORERS
 
 # The field of a predicted sample that holds its row of `ScoredSet.outputs`.
 OUTPUTS_FIELD = "open_set_outputs"

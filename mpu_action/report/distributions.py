@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.report.canvas import KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot, in_legend
 from mpu_action.report.lettering import power_of_ten
-from mpu_action.scoring.scorers import scorer_named
+from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.scores import Scores
 
 _TAIL = 0.002  # the share at each end that joins the outermost bin, lest a few outliers squeeze the rest
@@ -99,8 +99,8 @@ def draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colou
 
 
 def _draw(scores: Scores, method: MethodResult, axes: Axes) -> None:
-    known = method.verdicts[scores.known.name].uncertainty
-    unknown = {name: method.verdicts[name].uncertainty for name in method.unknown}
+    known = method.answers[scores.known.name].uncertainty
+    unknown = {name: method.answers[name].uncertainty for name in method.unknown}
     bins = Bins.suiting(np.concatenate([known, *unknown.values()]), bin_count(known, *unknown.values()))
     tallest = draw_histogram(axes, bins, known, _set_label(scores.known.name, "known"), KNOWN_COLOUR, True)
     for number, (name, values) in enumerate(unknown.items()):

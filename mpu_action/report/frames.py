@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from mpu_action.archives import read_arrays
+from mpu_action.arrays import read_arrays
 from mpu_action.errors import InputError
 from mpu_action.report.canvas import Picture, embedded
 

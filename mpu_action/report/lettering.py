@@ -6,7 +6,7 @@ from functools import cache
 from matplotlib import font_manager
 from matplotlib.textpath import text_to_path
 
-from mpu_action.report.tables import printable
+from mpu_action.text import printable
 
 # matplotlib's own font has Latin, Greek, Cyrillic, Hebrew and Arabic. These add the rest, where installed.
 _FALLBACKS = (

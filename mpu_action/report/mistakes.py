@@ -65,7 +65,7 @@ def _extremes(
     """The lowest `sign` × uncertainty first. One for each recording, whose clips tend to fail together."""
     candidates = []
     for part, mask in mistaken:
-        keys = sign * point.method.verdicts[part.name].uncertainty
+        keys = sign * point.method.answers[part.name].uncertainty
         rows = np.flatnonzero(mask)[np.argsort(keys[mask], kind="stable")]
         firsts = np.sort(np.unique(part.groups[rows], return_index=True)[1])
         candidates += [(keys[row], part, row) for row in rows[firsts[:_EXAMPLES]]]
@@ -74,8 +74,8 @@ def _extremes(
 
 
 def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
-    verdicts, class_names, sample_id = (
-        point.method.verdicts[part.name],
+    answers, class_names, sample_id = (
+        point.method.answers[part.name],
         point.scores.class_names,
         str(part.ids[row]),
     )
@@ -83,8 +83,8 @@ def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
     return Mistake(
         sample_id,
         _truth(point, part, part.labels[row]),
-        class_names[decision if decision < len(class_names) else verdicts.predictions[row]],
-        float(verdicts.uncertainty[row]),
+        class_names[decision if decision < len(class_names) else answers.predictions[row]],
+        float(answers.uncertainty[row]),
         (film_strip if point.scores.protocol == "video" else thumbnail)(part.root, sample_id),
     )
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.scoring.calibration import threshold_keeping
 from mpu_action.scoring.scores import Scores
+from mpu_action.scoring.thresholds import conformal_threshold
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class OperatingPoint:
         """The method's own if it has one, and else the example."""
         if self.method.threshold is not None:
             return self.method.threshold
-        return threshold_keeping(self.method.verdicts[self.scores.known.name].uncertainty, self.scores.keep)
+        return conformal_threshold(self.method.answers[self.scores.known.name].uncertainty, self.scores.keep)
 
     @property
     def noun(self) -> str:
@@ -33,12 +33,10 @@ class OperatingPoint:
 
     def decisions(self, set_name: str) -> np.ndarray:
         """(N,): a known class, or K for unknown."""
-        verdicts = self.method.verdicts[set_name]
-        if verdicts.decisions is not None:
-            return verdicts.decisions
-        return np.where(
-            verdicts.uncertainty > self.threshold, len(self.scores.class_names), verdicts.predictions
-        )
+        answers = self.method.answers[set_name]
+        if answers.decisions is None:
+            answers = answers.decided(self.threshold, len(self.scores.class_names))
+        return np.asarray(answers.decisions)
 
     def known_counts(self) -> dict[str, int]:
         known = self.scores.known
@@ -63,11 +61,13 @@ class OperatingPoint:
         if source == "scorer":
             return f"{self.method.label} answers “unknown” by itself, with no threshold."
         if source == "given":
-            return str(self.scores.run.get("threshold", "The threshold was given with --threshold."))
+            return "The threshold was given with --threshold."
         if source is None:
             return (
                 f"This run has no threshold. As an example, the report uses the one that {keeps} known test "
                 f"{self.noun}, a share that a threshold chosen beforehand may miss."
             )
+        if source == "calibration" and self.scores.known.is_cross_validated:
+            return f"The threshold was chosen to keep {100 * self.scores.keep:g}% of the held-out clips."
         samples = "training" if source == "train" else "held-out known"
         return f"The threshold was chosen without the test {self.noun}: it {keeps} {samples} {self.noun}."

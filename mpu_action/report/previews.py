@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from mpu_action.frames.moments import Clip, spread_evenly
 from mpu_action.report.canvas import Picture, embedded
+from mpu_action.video.clips import Clip, spread_evenly
 
 _FRAMES = 12
 _LONGEST_S = 2.0

@@ -11,11 +11,13 @@ from mpu_action.evaluation.evaluate import Evaluation, evaluate
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.files import set_aside, write_text
-from mpu_action.report.tables import Table, as_text, printable
+from mpu_action.formats import VERSIONS
+from mpu_action.report.tables import Table, as_text
 from mpu_action.report.tables_comparison import benchmark_tables, difference_records, figure_records
 from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown, latex_comment, markdown_text
 from mpu_action.report.text import evaluation_text
 from mpu_action.scoring.scores import Scores
+from mpu_action.text import printable
 
 _PAGE_NAMES = ("figures", "report.html")
 RESULT_NAMES = ("metrics.json", "summary.txt", *_PAGE_NAMES)
@@ -87,7 +89,7 @@ def metrics_json(evaluation: Evaluation) -> str:
     scores, main = evaluation.scores, evaluation.main
     document = {
         "format": "mpu-action metrics",
-        "version": 1,
+        "version": VERSIONS["metrics"],
         "method": main.label,
         **_overview(main),
         "unknown_set": next(iter(main.unknown), None),

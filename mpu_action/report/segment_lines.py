@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mpu_action.report.tables import printable
 from mpu_action.report.tables_formats import as_csv
+from mpu_action.text import printable
 
 UNKNOWN = "(unknown)"
 _COLUMNS = ("path", "start_s", "end_s", "label", "closest", "uncertainty", "error")

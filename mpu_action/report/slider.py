@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mpu_action.report.operating_point import OperatingPoint
-from mpu_action.scoring.scorers import scorer_named
+from mpu_action.scoring.scorer import scorer_named
 
 _STEPS = 200
 
@@ -13,8 +13,8 @@ _STEPS = 200
 def sweep(point: OperatingPoint, label: str | None = None) -> dict[str, Any]:
     """Each list of counts has one for each of the rising `thresholds`, which are text."""
     method, known_set = point.method, point.scores.known
-    known = method.verdicts[known_set.name]
-    unknown = {name: method.verdicts[name].uncertainty for name in method.unknown}
+    known = method.answers[known_set.name]
+    unknown = {name: method.answers[name].uncertainty for name in method.unknown}
     sides = [known.uncertainty, *([np.concatenate(list(unknown.values()))] if unknown else [])]
     thresholds, start = _stops(sides, point.threshold)
 

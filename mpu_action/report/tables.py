@@ -1,7 +1,8 @@
 """A table of text cells, and its plain-text form."""
 
-import unicodedata
 from dataclasses import dataclass
+
+from mpu_action.text import printable
 
 MISSING = "–"
 
@@ -21,11 +22,6 @@ def number(value: float | None, spread: float | None = None, sign: str = "") -> 
         return MISSING
     # Adding 0.0 turns −0.0 into 0.0.
     return f"{round(value, 2) + 0.0:{sign}.2f}" + ("" if spread is None else f" ± {spread:.2f}")
-
-
-def printable(text: str) -> str:
-    """Names come from files: their control characters must not break a line or drive the terminal."""
-    return "".join(" " if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char for char in text)
 
 
 def as_text(table: Table) -> str:

@@ -10,7 +10,7 @@ from mpu_action.evaluation.comparison import Benchmark, Comparison, Difference, 
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.report.tables import MISSING, Table, number
 from mpu_action.report.text import conventions
-from mpu_action.scoring.scorers import SCORERS
+from mpu_action.scoring.scorer import SCORERS
 
 _POSTER_MEASURES = ("mpu", "de", "mi", "voe")
 _DATASET_TITLES = {

@@ -5,7 +5,8 @@ import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from mpu_action.report.tables import Table, printable
+from mpu_action.report.tables import Table
+from mpu_action.text import printable
 
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -8,8 +8,9 @@ import numpy as np
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.report.tables import MISSING, Table, as_text, number, printable
-from mpu_action.scoring.scorers import scorer_named
+from mpu_action.report.tables import MISSING, Table, as_text, number
+from mpu_action.scoring.scorer import scorer_named
+from mpu_action.text import printable
 
 _OPEN_SET_COLUMNS = ("open_maf1", "thresholded_auc", "auroc", "aupr", "fpr95", "oscr")
 _KEPT_COLUMNS = ("known_kept", "known_kept_and_right")
@@ -37,19 +38,19 @@ def headline(evaluation: Evaluation) -> list[str]:
     scores, method = evaluation.scores, evaluation.main
     known, unknown = scores.known, len(scores.class_names)
     noun = "clips" if scores.protocol == "video" else "images"
-    verdicts = method.verdicts[known.name]
+    answers = method.answers[known.name]
 
     def count(part: int, whole: int) -> str:
         return f"{part:,} ({100 * part / whole:.1f}%)"
 
     total = len(known.ids)
     opening = f"{method.label}: of {total:,} known {noun},"
-    if verdicts.decisions is None:
-        return [f"{opening} {count((verdicts.predictions == known.labels).sum(), total)} are named rightly."]
-    kept, right = (verdicts.decisions < unknown).sum(), (verdicts.decisions == known.labels).sum()
+    if answers.decisions is None:
+        return [f"{opening} {count((answers.predictions == known.labels).sum(), total)} are named rightly."]
+    kept, right = (answers.decisions < unknown).sum(), (answers.decisions == known.labels).sum()
     lines = [f"{opening} {count(kept, total)} are kept, and {count(right, total)} kept and named rightly."]
     for name in method.unknown:
-        rejected = np.asarray(method.verdicts[name].decisions) == unknown
+        rejected = np.asarray(method.answers[name].decisions) == unknown
         caught = count(rejected.sum(), len(rejected))
         lines.append(f"Of {len(rejected):,} unknown {noun}{_named(name, 'unknown')}, {caught} are caught.")
     return lines
@@ -133,7 +134,9 @@ def _threshold_table(evaluation: Evaluation) -> Table:
     note = "A sample is unknown if its uncertainty is above the threshold"
     if any(method.threshold_from == scores.threshold_from for method in deciding):
         source = (
-            "training samples (DEAR's rule)" if scores.threshold_from == "train" else "held-out known samples"
+            "training samples (DEAR's rule)"
+            if scores.threshold_from == "train"
+            else "held-out known samples (conformal rule)"
         )
         size = len(scores.with_role(scores.threshold_from)[0].ids)
         note += f", which keeps {100 * scores.keep:g}% of the {size:,} {source}"
@@ -144,7 +147,7 @@ def _threshold_text(method: MethodResult) -> str:
     """With enough digits to give the same answers, as scores at the clamp agree in their first six."""
     if method.threshold is None:
         return MISSING
-    values = np.concatenate([verdicts.uncertainty for verdicts in method.verdicts.values()])
+    values = np.concatenate([answers.uncertainty for answers in method.answers.values()])
     above = values[values > method.threshold].min(initial=np.inf)
     exact = decimal.Decimal(repr(float(method.threshold)))
     for digits in range(6, 16):

@@ -12,7 +12,7 @@ from mpu_action.errors import InputError
 from mpu_action.files import set_aside, write_text
 from mpu_action.report.rendering import render
 from mpu_action.report.segment_lines import Row, clock
-from mpu_action.report.tables import printable
+from mpu_action.text import printable
 
 # The first are told apart with any colour vision. Each label also has a lane of its own.
 _COLOURS = ("#1f6fb2", "#e69f00", "#009e73", "#d55e00", "#8e44ad", "#56b4e9", "#cc79a7", "#222222", "#c9c22b")

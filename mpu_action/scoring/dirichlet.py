@@ -10,17 +10,10 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from mpu_action.scoring.mpu import mpu
+
 # From α = 50 on, the first term that each series leaves out is below float64's rounding.
 _LOG_SERIES_START = np.log(50.0)
-
-
-def mpu(log_alpha: ArrayLike) -> np.ndarray:
-    """−log(1 + MPU), where MPU = K·max α − S is the margin-aware confidence."""
-    values = np.asarray(log_alpha, dtype=np.float64)
-    top = values.max(axis=-1)
-    relative_margin = -np.expm1(values - top[..., None]).sum(axis=-1)
-    with np.errstate(divide="ignore"):
-        return 0.0 - np.logaddexp(0, top + np.log(relative_margin))
 
 
 def vacuity(log_alpha: ArrayLike) -> np.ndarray:

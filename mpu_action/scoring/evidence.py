@@ -1,4 +1,4 @@
-"""How a head's logits become Dirichlet parameters, for scoring. `evidential` is its twin for training."""
+"""How a head's logits become Dirichlet parameters, for scoring. `evidential` does the same on torch."""
 
 from dataclasses import dataclass
 

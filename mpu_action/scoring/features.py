@@ -21,8 +21,7 @@ def unit_length(features: ArrayLike) -> np.ndarray:
 class Mahalanobis:
     """Gaussians with one shared covariance, around each class's mean of the L2-normalised features.
 
-    It is three plain arrays: store `vars(model)` and restore it with `Mahalanobis(**arrays)`. The covariance
-    is kept as its R ≤ min(N, D) principal axes, so few samples of wide features make a small model.
+    The covariance is kept as its R ≤ min(N, D) principal axes, so few samples make a small model.
     """
 
     means: np.ndarray  # (K, D), for the labels that occur, in ascending order
@@ -102,13 +101,13 @@ class NearestNeighbours:
     """The distance to the k-th nearest L2-normalised training feature."""
 
     points: np.ndarray  # (N, D)
-    k: int
+    k: np.ndarray  # (): a whole number
 
     @classmethod
     def fit(cls, features: ArrayLike) -> "NearestNeighbours":
         """k is one for every 1,000 samples, as OpenOOD's 50 is for CIFAR's 50,000."""
         points = unit_length(features)
-        return cls(points, max(1, round(len(points) / 1000)))
+        return cls(points, np.array(max(1, round(len(points) / 1000))))
 
     def uncertainty(self, features: ArrayLike) -> np.ndarray:
         queries = unit_length(features)
@@ -116,7 +115,7 @@ class NearestNeighbours:
         for start in range(0, len(queries), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             distances = _squared_distances(queries[rows], self.points)
-            squared[rows] = np.partition(distances, self.k - 1, axis=1)[:, self.k - 1]
+            squared[rows] = np.partition(distances, int(self.k) - 1, axis=1)[:, int(self.k) - 1]
         return np.sqrt(squared)
 
 

@@ -1,6 +1,6 @@
 """OpenMax (Bendale and Boult, CVPR 2016) as DEAR's benchmark runs it: only the top class is revised."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 import scipy
@@ -44,29 +44,30 @@ class WeibullTail:
 
 @dataclass(frozen=True)
 class OpenMax:
-    means: dict[int, np.ndarray]  # class -> (D,)
-    tails: dict[int, WeibullTail]
+    classes: np.ndarray  # (K,): those that have training samples
+    means: np.ndarray  # (K, D)
+    tails: np.ndarray  # (K, 3): the fields of each class's `WeibullTail`
 
     @classmethod
     def fit(cls, features: ArrayLike, logits: ArrayLike, labels: np.ndarray) -> "OpenMax":
         """Model each class on its correctly classified samples, or on all of them if under two are."""
         points = np.asarray(features, dtype=np.float64)
         correct = np.argmax(logits, axis=1) == labels
-        means, tails = {}, {}
-        for label in np.unique(labels).tolist():
+        classes, means, tails = np.unique(labels), [], []
+        for label in classes:
             members = labels == label
             chosen = points[members & correct if (members & correct).sum() >= 2 else members]
-            means[label] = chosen.mean(axis=0)
-            tails[label] = WeibullTail.fit(_distances(chosen, means[label]))
-        return cls(means, tails)
+            means.append(chosen.mean(axis=0))
+            tails.append(astuple(WeibullTail.fit(_distances(chosen, means[-1]))))
+        return cls(classes, np.array(means), np.array(tails))
 
     def probabilities(self, features: ArrayLike, logits: ArrayLike) -> np.ndarray:
         """(N, K + 1), with unknown last."""
         points, values = np.asarray(features, dtype=np.float64), np.asarray(logits, dtype=np.float64)
         rows, top = np.arange(len(values)), values.argmax(axis=1)
         outlying = np.ones(len(values))  # stays 1 for a class that had no training sample
-        for label, mean in self.means.items():
-            outlying[top == label] = self.tails[label].cdf(_distances(points[top == label], mean))
+        for label, mean, tail in zip(self.classes, self.means, self.tails, strict=True):
+            outlying[top == label] = WeibullTail(*tail).cdf(_distances(points[top == label], mean))
         revised = np.column_stack([values, values[rows, top] * outlying])
         revised[rows, top] *= 1 - outlying
         return softmax(revised)

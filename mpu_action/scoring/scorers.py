@@ -1,266 +1,245 @@
-"""The scorers by name. Each turns stored outputs into an uncertainty: higher is more likely unknown."""
+"""The built-in scorers but fusion. Their formulas are in the modules that they call."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache, partial
-from typing import Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
+from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
 from mpu_action.scoring import probabilities
-from mpu_action.scoring.calibration import group_folds
+from mpu_action.scoring.answers import Answers, probabilities_of
 from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.features import Mahalanobis, NearestNeighbours, RelativeMahalanobis, fdbd
 from mpu_action.scoring.openmax import OpenMax
+from mpu_action.scoring.scorer import Scorer, register_scorer
 from mpu_action.scoring.scores import ScoredSet, Scores
-from mpu_action.scoring.verdicts import Verdicts, classify, has_dirichlet, log_alpha_of, probabilities_of
 
-Judge = Callable[[ScoredSet], Verdicts]
-_Uncertainty = Callable[[ScoredSet], np.ndarray]
-_Need = Callable[[Scores, ScoredSet], str | None]  # says what is lacking, if anything is
+
+class _DirichletMeasure(Scorer):
+    reads = ("log_alpha",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return MEASURES[self.name](outputs["log_alpha"])
+
+
+class _SummaryMeasure(_DirichletMeasure):
+    """A measure that also follows from max α/S and K/S, which DEAR's files store."""
+
+    def missing(self, scores: Scores, part: ScoredSet) -> str | None:
+        if "uncertainty" not in part.outputs:
+            return super().missing(scores, part)
+        # Nothing in those files marks an evidential model. But every α is at least 1, which leaves the
+        # largest between S/K and S − (K − 1).
+        classes, rounding = len(scores.class_names), 1e-5
+        vacuity, top = part.outputs["uncertainty"], part.outputs["confidence"]
+        possible = (vacuity > 0) & (top >= 1 / classes - rounding)
+        possible &= top <= 1 - vacuity * (1 - 1 / classes) + rounding
+        if possible.all():
+            return None
+        return (
+            f"an evidential model's results, but no Dirichlet over {classes} classes gives the confidence "
+            f"and uncertainty of {(~possible).sum():,} of the {len(possible):,} samples of {part.name!r}"
+        )
+
+
+@register_scorer
+class MPU(_SummaryMeasure):
+    name, title, unit = "mpu", "MPU", "−log(1 + MPU)"
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        if "log_alpha" in outputs:
+            return super().uncertainty(outputs)
+        classes = outputs["class_count"]
+        strength = classes / outputs["uncertainty"]
+        return -np.log1p(strength * np.maximum(classes * outputs["confidence"] - 1, 0))
+
+
+@register_scorer
+class Vacuity(_SummaryMeasure):
+    name, title, unit = "voe", "VoE", "vacuity K/S"
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return super().uncertainty(outputs) if "log_alpha" in outputs else outputs["uncertainty"]
+
+
+@register_scorer
+class MutualInformation(_DirichletMeasure):
+    name, title, unit = "mi", "MI", "mutual information, nats"
+
+
+@register_scorer
+class DifferentialEntropy(_DirichletMeasure):
+    name, title, unit = "de", "DE", "differential entropy, nats"
+
+
+@register_scorer
+class Softmax(Scorer):
+    name, title, unit = "softmax", "SoftMax", "1 − max probability"
+    _ANY_OF = ("probabilities", "pass_probabilities", "logits", "confidence")
+
+    def missing(self, scores: Scores, part: ScoredSet) -> str | None:
+        if part.outputs.keys() & self._ANY_OF:
+            return None
+        return f"{' or '.join(self._ANY_OF)}, but the set {part.name!r} holds only {', '.join(part.outputs)}"
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        if "confidence" in outputs:
+            return 1 - outputs["confidence"]
+        return probabilities.one_minus_max(probabilities_of(outputs))
+
+
+@register_scorer
+class BALD(Scorer):
+    name, title, unit = "bald", "BALD", "disagreement of the passes, nats"
+    reads = ("pass_probabilities",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return probabilities.bald(outputs["pass_probabilities"])
+
+    def answers(self, outputs: Arrays, uncertainty: np.ndarray) -> Answers:
+        return super().answers({"pass_probabilities": outputs["pass_probabilities"]}, uncertainty)
+
+
+@register_scorer
+class OpenMaxScorer(Scorer):
+    name, title, unit = "openmax", "OpenMax", "probability of unknown"
+    reads = learns_from = ("features", "logits")
+    cross_fits, decides = False, True
+
+    def missing(self, scores: Scores, part: ScoredSet) -> str | None:
+        if part.is_cross_validated:
+            return "test clips that one head scored, and these are cross-validated"
+        return super().missing(scores, part)
+
+    def learn(self, train: Arrays) -> Arrays:
+        return vars(OpenMax.fit(train["features"], train["logits"], train["labels"]))
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return self._revised(outputs)[:, -1]
+
+    def answers(self, outputs: Arrays, uncertainty: np.ndarray) -> Answers:
+        return replace(super().answers(outputs, uncertainty), decisions=self._revised(outputs).argmax(axis=1))
+
+    def _revised(self, outputs: Arrays) -> np.ndarray:
+        return OpenMax(**self.state).probabilities(outputs["features"], outputs["logits"])
+
+
+@register_scorer
+class Kernel(Scorer):
+    name, title, unit = "kernel", "Kernel", "−max kernel value"
+    reads = ("kernel",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return probabilities.negative_max(outputs["kernel"])
 
 
 @dataclass(frozen=True)
-class Scorer:
-    title: str
-    unit: str  # what its uncertainty, and so its threshold, is
-    needs: tuple[_Need, ...]
-    build: Callable[[Scores], Judge]
-    decides: bool = False  # answers "unknown" with no threshold
+class _FeatureDistance(Scorer):
+    """A distance between L2-normalised features and the training set's.
 
-    def lacks(self, scores: Scores, parts: Iterable[ScoredSet] | None = None) -> str | None:
-        """Why it cannot score `parts` (by default the known and unknown sets), or None if it can."""
-        if parts is None:
-            parts = [part for part in scores.sets if part.role in ("known", "unknown")]
-        causes = (need(scores, part) for part in parts for need in self.needs)
-        return next((cause for cause in causes if cause), None)
+    `columns`, a start and a stop, picks a range of the features. Normalising hides how far out a point lies;
+    a long `constant_coordinate`, which is appended first, makes that scaling nearly the same for all.
+    """
 
-    def fit(self, scores: Scores) -> Judge:
-        """Learn from the train set, if it needs to, and return the function that judges a set."""
-        if cause := self.lacks(scores):
-            raise InputError(f"the {self.title} scorer needs {cause}")
-        return self.build(scores)
+    distance: ClassVar[Any]
+    reads = learns_from = ("features",)
 
+    columns: tuple[int, int] | None = None
+    constant_coordinate: float = 0.0
 
-def _output(*names: str) -> _Need:
-    def need(scores: Scores, part: ScoredSet) -> str | None:
-        if any(name in part.outputs for name in names):
-            return None
-        return f"{' or '.join(names)}, but the set {part.name!r} holds only {', '.join(part.outputs)}"
+    def __post_init__(self) -> None:
+        if self.columns is not None and not (
+            len(self.columns) == 2 and 0 <= self.columns[0] < self.columns[1]
+        ):
+            raise ValueError(f"columns is {self.columns}; it takes a start and a larger stop")
 
-    return need
+    def learn(self, train: Arrays) -> Arrays:
+        return vars(self.distance.fit(self._points(train), train["labels"]))
 
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return self._learnt.uncertainty(self._points(outputs))
 
-def _training(*names: str) -> _Need:
-    def need(scores: Scores, part: ScoredSet) -> str | None:
-        train = scores.with_role("train")
-        if not train:
-            return "the training set's features, and this run did not score its training set"
-        if len(np.unique(train[0].groups)) < 2:
-            return "a training set of at least two recordings"
-        return next(filter(None, (_output(name)(scores, train[0]) for name in names)), None)
+    @cached_property
+    def _learnt(self) -> Any:
+        return self.distance(**self.state)
 
-    return need
+    def _points(self, outputs: Arrays) -> np.ndarray:
+        points = outputs["features"]
+        if self.columns is not None:
+            if self.columns[1] > points.shape[1]:
+                raise InputError(f"the columns {self.columns} lie beyond the {points.shape[1]} features")
+            points = points[:, slice(*self.columns)]
+        if self.constant_coordinate:
+            points = np.column_stack([points, np.full(len(points), self.constant_coordinate)])
+        return points
 
 
-def _last_layer(scores: Scores, part: ScoredSet) -> str | None:
-    return (
-        None if "weight" in scores.last_layer else "the weights of a linear last layer, which are not stored"
-    )
+@register_scorer
+class KNN(_FeatureDistance):
+    name, title, unit = "knn", "KNN", "distance to the k-th nearest training feature"
+    distance = NearestNeighbours
+
+    def learn(self, train: Arrays) -> Arrays:
+        return vars(NearestNeighbours.fit(self._points(train)))
 
 
-def _dirichlet(scores: Scores, part: ScoredSet) -> str | None:
-    if has_dirichlet(scores, part):
-        return None
-    if "uncertainty" in part.outputs:
-        return "every class's α, and DEAR's files hold only the largest and the sum"
-    return "a Dirichlet, and this model is not evidential"
+@register_scorer
+class MahalanobisScorer(_FeatureDistance):
+    name, title, unit = "mahalanobis", "Mahalanobis", "squared distance to the nearest class"
+    distance = Mahalanobis
 
 
-def _dirichlet_or_summary(scores: Scores, part: ScoredSet) -> str | None:
-    """DEAR stores max α/S and K/S, but nothing in its files marks whether the model was evidential."""
-    if "uncertainty" not in part.outputs:
-        return _dirichlet(scores, part)
-    classes, rounding = len(scores.class_names), 1e-5
-    vacuity, top = part.outputs["uncertainty"], part.outputs["confidence"]
-    # Every α is at least 1, which leaves the largest between S/K and S − (K − 1).
-    possible = (
-        (vacuity > 0) & (top >= 1 / classes - rounding) & (top <= 1 - vacuity * (1 - 1 / classes) + rounding)
-    )
-    if possible.all():
-        return None
-    return (
-        f"an evidential model's results, but no Dirichlet over {classes} classes gives the confidence and "
-        f"uncertainty of {(~possible).sum():,} of the {len(possible):,} samples of {part.name!r}"
-    )
+@register_scorer
+class RMDS(_FeatureDistance):
+    name, title, unit = "rmds", "RMDS", "relative squared distance"
+    distance = RelativeMahalanobis
 
 
-def _ranking(fit: Callable[[Scores], _Uncertainty]) -> Callable[[Scores], Judge]:
-    """A scorer that gives an uncertainty and leaves naming the class to the model."""
+@register_scorer
+class FDBD(Scorer):
+    name, title, unit = "fdbd", "fDBD", "−relative distance to the boundaries"
+    reads, learns_from = ("features", "logits"), ("features",)
+    cross_fits = False
 
-    def build(scores: Scores) -> Judge:
-        uncertainty = fit(scores)
-        return lambda part: Verdicts(uncertainty(part), *classify(scores, part))
+    def missing(self, scores: Scores, part: ScoredSet) -> str | None:
+        no_layer = (
+            None
+            if "weight" in scores.last_layer
+            else "the weights of a linear last layer, which are not stored"
+        )
+        return super().missing(scores, part) or no_layer
 
-    return build
+    def learn(self, train: Arrays) -> Arrays:
+        return {"weight": train["weight"], "train_mean": train["features"].mean(axis=0, dtype=np.float64)}
 
-
-def _of_output(name: str, function: Callable[[np.ndarray], np.ndarray]) -> Callable[[Scores], Judge]:
-    return _ranking(lambda scores: lambda part: function(part.outputs[name]))
-
-
-def _measure(name: str, scores: Scores) -> _Uncertainty:
-    def uncertainty(part: ScoredSet) -> np.ndarray:
-        if has_dirichlet(scores, part):
-            return MEASURES[name](log_alpha_of(scores, part))
-        classes, vacuity = len(scores.class_names), part.outputs["uncertainty"]
-        if name == "voe":
-            return vacuity
-        return -np.log1p(classes / vacuity * np.maximum(classes * part.outputs["confidence"] - 1, 0))
-
-    return uncertainty
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return fdbd(outputs["features"], outputs["logits"], **self.state)
 
 
-def _softmax(part: ScoredSet) -> np.ndarray:
-    if "confidence" in part.outputs:
-        return 1 - part.outputs["confidence"]
-    return probabilities.one_minus_max(probabilities_of(part))
+@register_scorer
+class GEN(Scorer):
+    name, title, unit = "gen", "GEN", "generalised entropy"
+    reads = ("logits",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return probabilities.generalised_entropy(outputs["logits"])
 
 
-def _bald(part: ScoredSet) -> Verdicts:
-    passes = part.outputs["pass_probabilities"]
-    mean = passes.mean(axis=1, dtype=np.float64)
-    return Verdicts(probabilities.bald(passes), mean.argmax(axis=1), mean.max(axis=1))
+@register_scorer
+class Energy(Scorer):
+    name, title, unit = "energy", "Energy", "−logsumexp of the logits"
+    reads = ("logits",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return probabilities.energy(outputs["logits"])
 
 
-def _openmax(scores: Scores) -> Judge:
-    (train,) = scores.with_role("train")
-    model = OpenMax.fit(train.outputs["features"], train.outputs["logits"], train.labels)
+@register_scorer
+class MaxLogit(Scorer):
+    name, title, unit = "max_logit", "Max logit", "−max logit"
+    reads = ("logits",)
 
-    def judge(part: ScoredSet) -> Verdicts:
-        revised = model.probabilities(part.outputs["features"], part.outputs["logits"])
-        return Verdicts(revised[:, -1], *classify(scores, part), decisions=revised.argmax(axis=1))
-
-    return judge
-
-
-class _Distance(Protocol):
-    def uncertainty(self, features: np.ndarray) -> np.ndarray: ...
-
-
-def _cross_fitted(fit: Callable[[np.ndarray, np.ndarray], _Distance], scores: Scores) -> _Uncertainty:
-    """A distance to the train set. Its own samples are scored by fits that left their recording out."""
-    (train,) = scores.with_role("train")
-    features = train.outputs["features"]
-    model = fit(features, train.labels)
-
-    @cache
-    def out_of_fold() -> np.ndarray:
-        folds, uncertainty = group_folds(train.groups, train.labels), np.empty(len(features))
-        for fold in np.unique(folds):
-            out = folds == fold
-            uncertainty[out] = fit(features[~out], train.labels[~out]).uncertainty(features[out])
-        return uncertainty
-
-    return lambda part: out_of_fold() if part.role == "train" else model.uncertainty(part.outputs["features"])
-
-
-def _distance(fit: Callable[[np.ndarray, np.ndarray], _Distance]) -> Callable[[Scores], Judge]:
-    return _ranking(partial(_cross_fitted, fit))
-
-
-def _fdbd(scores: Scores) -> _Uncertainty:
-    mean = scores.with_role("train")[0].outputs["features"].mean(axis=0, dtype=np.float64)
-    weight = scores.last_layer["weight"]
-    return lambda part: fdbd(part.outputs["features"], part.outputs["logits"], weight, mean)
-
-
-def _fusion(scores: Scores) -> _Uncertainty:
-    candidates = (*scores.with_role("calibration"), *scores.with_role("train"))
-    usable = [
-        part for part in candidates if len(part.ids) > 1 and not SCORERS["fusion"].lacks(scores, [part])
-    ]
-    if not usable:
-        raise InputError("the fusion scorer needs the features and the Dirichlet of the training set")
-    terms = (_measure("mpu", scores), _cross_fitted(Mahalanobis.fit, scores))
-    references = [term(usable[0]) for term in terms]
-    return lambda part: np.sum(
-        [
-            (term(part) - reference.mean()) / (reference.std() if np.ptp(reference) > 0 else 1)
-            for term, reference in zip(terms, references, strict=True)
-        ],
-        axis=0,
-    )
-
-
-_LOGITS = (_output("logits"),)
-_FEATURES = (_output("features"), _training("features"))
-
-SCORERS: dict[str, Scorer] = {
-    "mpu": Scorer("MPU", "−log(1 + MPU)", (_dirichlet_or_summary,), _ranking(partial(_measure, "mpu"))),
-    "voe": Scorer("VoE", "vacuity K/S", (_dirichlet_or_summary,), _ranking(partial(_measure, "voe"))),
-    "mi": Scorer("MI", "mutual information, nats", (_dirichlet,), _ranking(partial(_measure, "mi"))),
-    "de": Scorer("DE", "differential entropy, nats", (_dirichlet,), _ranking(partial(_measure, "de"))),
-    "softmax": Scorer(
-        "SoftMax",
-        "1 − max probability",
-        (_output("probabilities", "pass_probabilities", "logits", "confidence"),),
-        _ranking(lambda scores: _softmax),
-    ),
-    "bald": Scorer(
-        "BALD", "disagreement of the passes, nats", (_output("pass_probabilities"),), lambda scores: _bald
-    ),
-    "openmax": Scorer(
-        "OpenMax",
-        "probability of unknown",
-        (*_FEATURES, *_LOGITS, _training("logits")),
-        _openmax,
-        decides=True,
-    ),
-    "kernel": Scorer(
-        "Kernel", "−max kernel value", (_output("kernel"),), _of_output("kernel", probabilities.negative_max)
-    ),
-    "knn": Scorer(
-        "KNN",
-        "distance to the k-th nearest training feature",
-        _FEATURES,
-        _distance(lambda features, labels: NearestNeighbours.fit(features)),
-    ),
-    "mahalanobis": Scorer(
-        "Mahalanobis", "squared distance to the nearest class", _FEATURES, _distance(Mahalanobis.fit)
-    ),
-    "rmds": Scorer("RMDS", "relative squared distance", _FEATURES, _distance(RelativeMahalanobis.fit)),
-    "fdbd": Scorer(
-        "fDBD", "−relative distance to the boundaries", (*_FEATURES, *_LOGITS, _last_layer), _ranking(_fdbd)
-    ),
-    "gen": Scorer(
-        "GEN", "generalised entropy", _LOGITS, _of_output("logits", probabilities.generalised_entropy)
-    ),
-    "energy": Scorer(
-        "Energy", "−logsumexp of the logits", _LOGITS, _of_output("logits", probabilities.energy)
-    ),
-    "max_logit": Scorer("Max logit", "−max logit", _LOGITS, _of_output("logits", probabilities.negative_max)),
-    "fusion": Scorer(
-        "Fusion", "MPU's and Mahalanobis's z-scores, summed", (_dirichlet, *_FEATURES), _ranking(_fusion)
-    ),
-}
-
-# DEAR's result files come scored already. No model of ours can name this one.
-STORED = "stored"
-_STORED_SCORER = Scorer(
-    "Stored", "the model's own uncertainty", (_output("uncertainty"),), _of_output("uncertainty", np.asarray)
-)
-
-
-def scorer_named(name: str) -> Scorer:
-    if name == STORED:
-        return _STORED_SCORER
-    if name not in SCORERS:
-        raise InputError(f"there is no scorer {name!r}; choose from {', '.join(SCORERS)}")
-    return SCORERS[name]
-
-
-def applicable_scorers(scores: Scores) -> list[str]:
-    """The names of all scorers that have what they need."""
-    return [name for name in (STORED, *SCORERS) if not scorer_named(name).lacks(scores)]
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return probabilities.negative_max(outputs["logits"])

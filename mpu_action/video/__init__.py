@@ -1,1 +1,1 @@
-"""Decoding, listing clips and preparing data sets."""
+"""Decoding: files and arrays in, frames out."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mpu_action.video.stream import Shown
+from mpu_action.video.stream import TimedFrame
 
 # At a cut the pixels change by this many levels of 255 on average, and by _TIMES_NEIGHBOURS as much as at any
 # of the _NEIGHBOURS frames on either side. So neither quick motion nor a flash is one.
@@ -16,13 +16,13 @@ _NEIGHBOURS = 6
 _SAMPLED_SIDE = 40
 
 
-def shots(frames: Iterable[Shown], shortest_s: float, pause_s: float) -> Iterator[Iterator[Shown]]:
+def shots(frames: Iterable[TimedFrame], shortest_s: float, pause_s: float) -> Iterator[Iterator[TimedFrame]]:
     """Each shot's frames, to be used up before the next shot is taken.
 
     A cut within `shortest_s` of the last is passed over. A frame that stays for over `pause_s` is a shot.
     """
 
-    def numbered() -> Iterator[tuple[int, Shown]]:
+    def numbered() -> Iterator[tuple[int, TimedFrame]]:
         number, start_s, was_pause = 0, 0.0, False
         for frame, is_cut in _with_cuts(frames):
             is_pause = frame.end_s - frame.start_s > pause_s
@@ -35,10 +35,10 @@ def shots(frames: Iterable[Shown], shortest_s: float, pause_s: float) -> Iterato
         yield (frame for _, frame in shot)
 
 
-def _with_cuts(frames: Iterable[Shown]) -> Iterator[tuple[Shown, bool]]:
+def _with_cuts(frames: Iterable[TimedFrame]) -> Iterator[tuple[TimedFrame, bool]]:
     """Each frame, and whether a cut comes just before it."""
     nothing = [(None, 0.0)] * _NEIGHBOURS
-    near: deque[tuple[Shown | None, float]] = deque([(None, 0.0), *nothing * 2], 2 * _NEIGHBOURS + 1)
+    near: deque[tuple[TimedFrame | None, float]] = deque([(None, 0.0), *nothing * 2], 2 * _NEIGHBOURS + 1)
     for each in itertools.chain(_with_changes(frames), nothing):
         near.append(each)
         frame, change = near[_NEIGHBOURS]
@@ -47,7 +47,7 @@ def _with_cuts(frames: Iterable[Shown]) -> Iterator[tuple[Shown, bool]]:
             yield frame, change >= LEAST_CHANGE and not rivals
 
 
-def _with_changes(frames: Iterable[Shown]) -> Iterator[tuple[Shown, float]]:
+def _with_changes(frames: Iterable[TimedFrame]) -> Iterator[tuple[TimedFrame, float]]:
     last = None
     for frame in frames:
         step = max(1, min(frame.picture.shape[:2]) // _SAMPLED_SIDE)

@@ -11,6 +11,7 @@ import av
 import numpy as np
 from av.video.frame import VideoFrame
 
+from mpu_action.video.clips import Frames
 from mpu_action.video.container import check_file, naming_the_file, open_video, stated_fps
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
@@ -19,9 +20,10 @@ from mpu_action.video.pyav_frames import CUT_MID_FRAME, NO_FRAME, decode_packets
 _MOST_REORDERED = 16  # H.264's limit
 _CLOCK_RESET_S = 1.0  # a longer step back is a new recording, joined to the last
 _TICK_S = 1e-3
+_FRAMES_AT_ONCE = 16  # of an array
 
 
-class Shown(NamedTuple):
+class TimedFrame(NamedTuple):
     """A picture, and when it is on the screen. It ends where the next starts."""
 
     start_s: float
@@ -30,12 +32,12 @@ class Shown(NamedTuple):
 
 
 class Stream(Protocol):
-    """What is needed of `FileStream`."""
+    """Frames that come once and in order, as from a `FileStream`."""
 
     shape: tuple[int, int]
     stated_s: float | None
 
-    def frames(self, short_side: int) -> Iterator[Shown]: ...
+    def frames(self, short_side: int) -> Iterator[TimedFrame]: ...
 
 
 class FileStream:
@@ -73,7 +75,7 @@ class FileStream:
     def close(self) -> None:
         self._container.close()
 
-    def frames(self, short_side: int) -> Iterator[Shown]:
+    def frames(self, short_side: int) -> Iterator[TimedFrame]:
         """Upright and scaled, on a player's clock. A damaged file raises after its last sound frame."""
         unit, usual_s = self._unit_s, 1 / stated_fps(self._stream)
         stamped: Iterable[_Stamped] = (
@@ -138,7 +140,7 @@ def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
             yield first if first.time_s is None else first._replace(time_s=heapq.heappop(times))
 
 
-def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[Shown]:
+def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[TimedFrame]:
     """Rising times from 0, whatever the stamps are."""
     upcoming = iter(frames)
     last = next(upcoming)
@@ -151,6 +153,22 @@ def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[Shown
             origin_s = frame.time_s - now_s
         else:
             now_s = max(frame.time_s - origin_s, now_s + _TICK_S)
-        yield Shown(start_s, now_s, last.picture)
+        yield TimedFrame(start_s, now_s, last.picture)
         start_s, last = now_s, frame
-    yield Shown(start_s, now_s + last.length_s, last.picture)
+    yield TimedFrame(start_s, now_s + last.length_s, last.picture)
+
+
+class ArrayStream:
+    """A `Stream` of frames in memory."""
+
+    def __init__(self, video: Frames) -> None:
+        self._video = video
+        self.shape: tuple[int, int] = video.frames.shape[1:3]
+        self.stated_s: float | None = video.frame_count / video.fps
+
+    def frames(self, short_side: int) -> Iterator[TimedFrame]:
+        count, fps = self._video.frame_count, self._video.fps
+        for first in range(0, count, _FRAMES_AT_ONCE):
+            numbers = list(range(first, min(first + _FRAMES_AT_ONCE, count)))
+            for number, picture in zip(numbers, self._video.read(numbers, short_side), strict=True):
+                yield TimedFrame(number / fps, (number + 1) / fps, picture)

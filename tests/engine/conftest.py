@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from mpu_action.cli.main import main
-from mpu_action.video.synthetic import write_synthetic_dataset
+from mpu_action.labels.synthetic import write_synthetic_dataset
 
 TINY = str(Path(__file__).with_name("tiny_tsm.py"))
 

@@ -16,7 +16,7 @@ from mpu_action.cli.main import main
 from mpu_action.engine.processes import _number_of_this_start
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import load_scores
-from mpu_action.video.synthetic import write_synthetic_dataset
+from mpu_action.labels.synthetic import write_synthetic_dataset
 
 # The stem is frozen, as in the mini configs: it gives no gradients to wait for.
 FROZEN = ("--cfg-options", "model.backbone.frozen_stages=0")

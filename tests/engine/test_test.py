@@ -7,7 +7,7 @@ from mpu_action.cli.main import main
 from mpu_action.engine.config import load_config
 from mpu_action.engine.test import score_checkpoint
 from mpu_action.evaluation.score_file import load_scores
-from mpu_action.video.synthetic import write_synthetic_dataset
+from mpu_action.labels.synthetic import write_synthetic_dataset
 
 
 def sets_of(scores):

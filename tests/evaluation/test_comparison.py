@@ -117,7 +117,7 @@ def test_each_resample_gives_the_figures_of_its_recordings():
     for number, weights in enumerate(next(bootstrap._weights(parts, keys)).astype(int)):
         assert (weights.reshape(-1, 4) == weights[::4, None]).all() and weights[:96].sum() == 96
         known, unknown = np.arange(96).repeat(weights[:96]), np.arange(96).repeat(weights[96:])
-        a, b = method.verdicts["known"], method.verdicts["unknown"]
+        a, b = method.answers["known"], method.answers["unknown"]
         truth = np.repeat([0, 1], 96)
         f1 = OpenF1(
             parts[0].labels[known], a.decisions[known], parts[1].labels[unknown], b.decisions[unknown], 4

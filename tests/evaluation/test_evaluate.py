@@ -60,7 +60,7 @@ def test_the_figures_of_a_run(settings, reference, rank, clamp):
 
 
 def test_a_sample_at_the_threshold_is_kept():
-    highest = evaluate(SCORES).main.verdicts["known"].uncertainty.max()
+    highest = evaluate(SCORES).main.answers["known"].uncertainty.max()
     (method,) = evaluate(SCORES, threshold=highest).methods
     assert (method.scorer, method.threshold_from, method.figures["known_kept"]) == ("mpu", "given", 100)
 
@@ -163,10 +163,8 @@ def test_a_threshold_in_other_units_is_pointed_out(threshold, effect):
 
 
 def test_the_top_probability_follows_the_clamp():
-    verdicts = evaluate(SCORES, ["softmax"], settings=Settings(clamp=2)).main.verdicts["known"]
-    assert verdicts.uncertainty == pytest.approx(
-        1 - alpha(KNOWN, 2).max(axis=1) / alpha(KNOWN, 2).sum(axis=1)
-    )
+    answers = evaluate(SCORES, ["softmax"], settings=Settings(clamp=2)).main.answers["known"]
+    assert answers.uncertainty == pytest.approx(1 - alpha(KNOWN, 2).max(axis=1) / alpha(KNOWN, 2).sum(axis=1))
 
 
 @pytest.mark.parametrize("scorer", ["mpu", "voe", "de"])

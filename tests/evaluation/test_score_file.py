@@ -66,7 +66,7 @@ def test_every_field_survives(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"header": {"version": 2}}, "newer mpu-action.*upgrade"),
+        ({"header": {"version": 3}}, "newer mpu-action.*upgrade"),
         ({"header": {"format": "other"}}, "not a score file"),
         ({"header": {"sets": 3}}, "header is damaged"),
         ({"header": {"sets": []}}, "one known test set"),
@@ -117,7 +117,7 @@ def test_dears_file(tmp_path, shape):
     scores = load_scores(tmp_path / "I3D_result.npz")
     assert scores.methods == {"I3D": "stored"} and len(scores.class_names) == 3
     # The first has S = 30 and max α = 27, so its MPU is 3·27 − 30.
-    assert evaluate(scores, ["mpu"]).main.verdicts["known"].uncertainty[0] == pytest.approx(-np.log(52))
+    assert evaluate(scores, ["mpu"]).main.answers["known"].uncertainty[0] == pytest.approx(-np.log(52))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ FIRST_CALLS_TOGETHER = """
 import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
-from mpu_action.runtime import engines
+from mpu_action.backbones import engines
 
 graph = open(sys.argv[1], "rb").read()
 session, together = engines.open_session("openvino", graph, "float32", 2), threading.Barrier(2)

@@ -3,10 +3,11 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
+from mpu_action.backbones.engines import open_session
+from mpu_action.export.calibration import changes, threshold_shift
+from mpu_action.export.gptq import InputStatistics, round_layer
 from mpu_action.export.int8 import to_int8
-from mpu_action.export.recalibration import Answers, changes, threshold_shift
-from mpu_action.export.rounding import InputStatistics, round_layer
-from mpu_action.runtime.engines import open_session
+from mpu_action.scoring.answers import Answers
 
 
 @pytest.fixture
@@ -95,9 +96,9 @@ def test_the_threshold_follows_the_scores_near_it(rng):
 
 
 def test_changed_decisions_count_names_and_rejections_but_not_the_closest_class_of_an_unknown():
-    before = Answers(np.array([0, 1, 0, 1, 1]), np.array([0.0, 0, 2, 2, 0]))
-    after = Answers(np.array([0, 0, 1, 1, 1]), np.array([1.5, 0, 3, 1, 1]))
-    assert changes(before, after, threshold=1, shift=1) == {
+    before = Answers(np.array([0.0, 0, 2, 2, 0]), np.array([0, 1, 0, 1, 1]), None).decided(1, 2)
+    after = Answers(np.array([1.5, 0, 3, 1, 1]), np.array([0, 0, 1, 1, 1]), None).decided(2, 2)
+    assert changes(before, after, unknown=2) == {
         "clips": 5,
         "rejected_before": 2,
         "rejected_after": 1,

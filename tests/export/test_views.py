@@ -6,11 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from mpu_action.engine.standalone import StandaloneModel
+from mpu_action.backbones.checkpoint.network import StandaloneModel
+from mpu_action.backbones.checkpoint.sampling import frame_numbers
+from mpu_action.backbones.checkpoint.views import ViewReader
 from mpu_action.errors import InputError
-from mpu_action.recognizer.videos import Frames
-from mpu_action.runtime.sampling import frame_numbers
-from mpu_action.runtime.views import ViewReader
+from mpu_action.video.clips import Frames
 from mpu_action.video.errors import UnfitClipError
 
 SAMPLERS = [

@@ -6,14 +6,14 @@ import timm
 import torch
 
 from mpu_action import Recognizer
+from mpu_action.backbones.motion import pretrained
+from mpu_action.backbones.motion.inputs import MotionSettings
+from mpu_action.backbones.torch_session import as_arrays
 from mpu_action.cli.main import main
-from mpu_action.frames.inputs import ImageSettings
-from mpu_action.recognizer import image_backbone
-from mpu_action.recognizer.torch_weights import as_arrays
-from mpu_action.video.synthetic import write_synthetic_dataset
+from mpu_action.labels.synthetic import write_synthetic_dataset
 
 KNOWN = ("down", "left", "right", "up")
-REAL_DINOV2 = image_backbone.dinov2
+REAL_DINOV2 = pretrained.dinov2
 
 
 @pytest.fixture(scope="package", autouse=True)
@@ -23,17 +23,17 @@ def tiny_backbone():
     weights = as_arrays(timm.create_model("test_vit", num_classes=0).state_dict())
 
     def tiny(name, patch_share=1.0):
-        settings = ImageSettings("test_vit", pixels=64 * 64, side_multiple=16, patch_share=patch_share)
-        return image_backbone.image_backbone(name, settings, weights)
+        settings = MotionSettings("test_vit", pixels=64 * 64, side_multiple=16, patch_share=patch_share)
+        return pretrained.motion_backbone(name, settings, weights)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(image_backbone, "dinov2", tiny)
+        patch.setattr(pretrained, "dinov2", tiny)
         yield
 
 
 @pytest.fixture
 def real_backbone(monkeypatch):
-    monkeypatch.setattr(image_backbone, "dinov2", REAL_DINOV2)
+    monkeypatch.setattr(pretrained, "dinov2", REAL_DINOV2)
 
 
 @pytest.fixture(scope="package", autouse=True)

@@ -4,38 +4,38 @@ import timm
 import torch
 
 from mpu_action import Recognizer
-from mpu_action.frames.inputs import ImageSettings
-from mpu_action.frames.network import MovingPartsNetwork
-from mpu_action.recognizer import image_backbone
-from mpu_action.recognizer.videos import Frames
+from mpu_action.backbones.motion import pretrained
+from mpu_action.backbones.motion.inputs import MotionSettings
+from mpu_action.backbones.motion.network import MovingPartsNetwork
+from mpu_action.video.clips import Frames
 from mpu_action.video.reader import VideoReader
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_vit2", "test_resnet", "test_mambaout", "mixer_s32_224"])
-def test_each_kind_of_timm_model_gives_a_vector_for_each_frame(name, monkeypatch, rng):
+def test_each_kind_of_timm_model_gives_a_vector(name, monkeypatch, rng):
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **more: create(name, **more))
-    backbone = image_backbone.from_timm(name)
+    backbone = pretrained.from_timm(name)
     backbone.start()
-    features = backbone.features(Frames(rng.integers(256, size=(4, 30, 50, 3), dtype=np.uint8), 25))
-    channels = backbone._network.timm.num_features
-    assert features["moving"].shape == features["scene"].shape == (8, channels)
-    assert np.isfinite(features["moving"]).all()
+    vector = backbone.embed(Frames(rng.integers(256, size=(4, 30, 50, 3), dtype=np.uint8), 25))["features"]
+    widths = {part.name: part.width for part in backbone.parts(len(vector))}
+    assert widths["look"] == widths["scene"] == backbone.build_network().timm.num_features
+    assert vector.shape == (sum(widths.values()),) and np.isfinite(vector).all()
 
 
 def test_pooling_takes_timms_own_token_of_the_patch_that_moves():
-    network = MovingPartsNetwork(ImageSettings("test_vit", mean=(0, 0, 0), std=(1, 1, 1))).eval()
+    network = MovingPartsNetwork(MotionSettings("test_vit", mean=(0, 0, 0), std=(1, 1, 1))).eval()
     pictures, speed = torch.randint(256, (1, 32, 48, 3), dtype=torch.uint8), torch.zeros(1, 2, 3)
     speed[0, 1, 1] = 1e4
     with torch.no_grad():
         tokens = network.timm.forward_features(pictures.permute(0, 3, 1, 2) / 255)
-        pooled = network(pictures, speed)
+        pooled = network.pool(pictures, speed)
     torch.testing.assert_close(pooled["scene"], tokens[:, 0], atol=1e-4, rtol=0)
     torch.testing.assert_close(pooled["moving"], tokens[:, 1 + 4], atol=1e-3, rtol=0)
 
 
 def test_dinov2_tells_real_clips_from_their_reverses(real_backbone, shared_data):
-    """People sitting down, and the same clips backwards. No head judges a clip that it saw."""
+    """People sitting down, and the same clips backwards. No head scores a clip that it saw."""
     videos, labels, groups = [], [], []
     for path in sorted((shared_data / "video/hmdb51/sit").iterdir())[:10]:
         with VideoReader(path) as reader:

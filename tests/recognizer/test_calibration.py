@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 import torch
 
+from mpu_action import Recognizer
+from mpu_action.backbones.motion.backbone import MotionBackbone
+from mpu_action.backbones.motion.descriptor import descriptor, descriptor_parts
+from mpu_action.backbones.parts import clip_norms, columns_of
 from mpu_action.evidential import uce_loss
-from mpu_action.frames.descriptor import descriptor, limited, part_slices
-from mpu_action.recognizer.heads import EVIDENCE
-from mpu_action.recognizer.recordings import find_recordings
-from mpu_action.recognizer.uce_layer import WEIGHT_DECAY, train_layer
-from mpu_action.recognizer.validation import (
-    TrainingSet,
-    calibrated_head,
-    conformal_threshold,
-    recordings_needed,
-)
+from mpu_action.fit.cross_validation import EVIDENCE
+from mpu_action.fit.recordings import find_recordings
+from mpu_action.fit.uce_layer import WEIGHT_DECAY, train_layer
+from mpu_action.scoring.thresholds import conformal_threshold, samples_needed
 
 CHANNELS = 16
+WIDTH = len(
+    descriptor(dict.fromkeys(("moving", "scene"), np.ones((8, CHANNELS))) | {"motion": np.ones((8, 2, 68))})
+)
+PARTS = descriptor_parts(WIDTH)
 
 
 @pytest.mark.parametrize("width", [5, 60])
@@ -34,11 +36,11 @@ def test_the_threshold_is_the_conformal_quantile():
     assert conformal_threshold(np.arange(1.0, 100), 0.95) == 95
     assert conformal_threshold(np.arange(1.0, 101), 0.95) == 96
     assert conformal_threshold(np.arange(1.0, 11), 0.95) == 10
-    assert [recordings_needed(keep) for keep in (0.8, 0.9, 0.95, 0.99)] == [4, 9, 19, 99]
+    assert [samples_needed(keep) for keep in (0.8, 0.9, 0.95, 0.99)] == [4, 9, 19, 99]
 
 
-def test_the_share_holds_on_new_recordings_only_if_twins_stay_together(rng):
-    width = part_slices(CHANNELS)["drift"].stop
+def test_the_share_holds_on_new_recordings_only_if_near_duplicates_stay_together(rng, monkeypatch, tmp_path):
+    width = WIDTH
     centres = 0.3 * rng.normal(size=(3, width))
 
     def recordings(count, clips):
@@ -49,11 +51,16 @@ def test_the_share_holds_on_new_recordings_only_if_twins_stay_together(rng):
     descriptors, labels, groups = recordings(90, 2)
     new = recordings(400, 1)[0]
 
+    # Each clip is one pixel that holds the number of its vector.
+    vectors = np.concatenate([descriptors, new])
+    clips = [np.uint8([[[[number // 256, number % 256, 0]]]]) for number in range(len(vectors))]
+    monkeypatch.setattr(
+        MotionBackbone, "embed", lambda self, clip: {"features": vectors[clip.frames.ravel() @ [256, 1, 0]]}
+    )
+
     def kept(groups):
-        head, threshold, _ = calibrated_head(
-            TrainingSet(descriptors, labels, groups, CHANNELS, "fusion"), 0.8
-        )
-        return (head.uncertainty(head.logits_and_terms(new)[1]) <= threshold).mean()
+        model = Recognizer.fit(clips[:180], labels, groups=groups, keep=0.8, cache=tmp_path, quiet=True)
+        return np.mean([answer.label is not None for answer in model.predict(clips[180:])])
 
     assert (find_recordings([None] * 180, labels, descriptors) == 2 * groups).all()
     assert 0.72 < kept(groups) < 0.92
@@ -80,13 +87,13 @@ def test_only_the_signed_parts_change_when_time_is_reversed(rng):
         descriptor({"moving": each, "scene": each, "motion": np.zeros((8, 2, 68), np.float32)})
         for each in (look, look[::-1])
     )
-    trend = part_slices(CHANNELS)["trend"]
+    trend = columns_of(PARTS)["trend"]
     assert np.abs(forwards[trend]).max() > 0.01
     backwards[trend] *= -1
     np.testing.assert_allclose(forwards, backwards, atol=1e-6)
 
 
 def test_going_further_out_gives_the_head_nothing_more(rng):
-    points = rng.normal(size=(1, part_slices(CHANNELS)["drift"].stop))
-    np.testing.assert_allclose(limited(100 * points, CHANNELS), limited(points, CHANNELS))
-    np.testing.assert_allclose(limited(points / 1e4, CHANNELS), points / 1e4)
+    points = rng.normal(size=(1, WIDTH))
+    np.testing.assert_allclose(clip_norms(100 * points, PARTS), clip_norms(points, PARTS))
+    np.testing.assert_allclose(clip_norms(points / 1e4, PARTS), points / 1e4)

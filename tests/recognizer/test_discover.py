@@ -16,11 +16,11 @@ import pytest
 from browsing import chromium, opened_alone
 
 from mpu_action import Recognizer
+from mpu_action.backbones.checkpoint.backbone import CheckpointBackbone
+from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.cli.main import main
-from mpu_action.recognizer import review
-from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
-from mpu_action.recognizer.image_backbone import ImageBackbone
-from mpu_action.recognizer.model_folder import read_model, write_model
+from mpu_action.discover import review
+from mpu_action.model.folder import read_model, write_model
 
 AWKWARD = "<b>a & 'b' #1 100%.avi"
 RECORD = '{"format": "mpu-action fit record", "version": %d, "videos": %s}'
@@ -79,7 +79,7 @@ def test_the_printed_command_learns_the_named_groups_from_the_cache(
     before = contents()
     monkeypatch.chdir(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(ImageBackbone, "start", lambda self: pytest.fail("all features should be cached"))
+        patch.setattr(MotionBackbone, "start", lambda self: pytest.fail("all features should be cached"))
         _, out, _ = command("discover", project / "model", project / "new", "--out", "review")
         assert "12 of 12 clips" in out
         name_groups(tmp_path / "review/names.csv")
@@ -88,7 +88,7 @@ def test_the_printed_command_learns_the_named_groups_from_the_cache(
     assert contents() == before
 
     old, new = read_model(project / "model"), read_model(project / "model_v2")
-    assert (new.backbone.settings, new.keep, new.head.settings["scorer"]) == (
+    assert (new.backbone.settings, new.keep, new.scorer.name) == (
         old.backbone.settings,
         0.5,
         "mpu",

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from mpu_action.recognizer import clustering
-from mpu_action.recognizer.clustering import find_groups, typical_first
+from mpu_action.discover import clustering
+from mpu_action.discover.clustering import find_groups, typical_first
 from mpu_action.scoring.features import unit_length
 
 

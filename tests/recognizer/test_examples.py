@@ -3,8 +3,8 @@ import re
 import pytest
 
 from mpu_action.errors import InputError
-from mpu_action.recognizer.examples import gather, with_named_groups
-from mpu_action.recognizer.notes import Notes
+from mpu_action.labels.examples import gather, with_named_groups
+from mpu_action.notes import Notes
 
 CLEAN = "path,label,group\nclips/a b.mp4,Café,one\nclips/c.mp4,run,\n"
 

@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -15,20 +15,23 @@ from long_videos import encode_at, sliding
 from tiny_networks import tiny_network
 
 from mpu_action import Recognizer
+from mpu_action.backbones import engines
+from mpu_action.backbones.checkpoint.backbone import CheckpointBackbone, RecognizerSettings
+from mpu_action.backbones.checkpoint.network import predicting_parts
+from mpu_action.backbones.motion import pretrained
+from mpu_action.backbones.motion.inputs import MotionSettings
+from mpu_action.backbones.torch_session import as_arrays
 from mpu_action.cli.main import main
 from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.errors import InputError
-from mpu_action.frames.descriptor import descriptor
-from mpu_action.frames.inputs import ImageSettings, network_inputs
-from mpu_action.recognizer import image_backbone
-from mpu_action.recognizer.checkpoint_backbone import CheckpointBackbone
-from mpu_action.recognizer.early_stop import EarlyStop
-from mpu_action.recognizer.export_folder import read_export, read_graph
-from mpu_action.recognizer.heads import CheckpointHead
-from mpu_action.recognizer.model_folder import Model, read_model, write_model
-from mpu_action.recognizer.torch_weights import as_arrays
-from mpu_action.recognizer.videos import Frames
-from mpu_action.runtime import engines
+from mpu_action.model.early_stop import EarlyStop
+from mpu_action.model.export_folder import read_export, read_graph
+from mpu_action.model.folder import read_model, write_model
+from mpu_action.model.head import Head
+from mpu_action.model.model import Model
+from mpu_action.scoring.answers import Answers
+from mpu_action.scoring.scorer import scorer_named
+from mpu_action.video.clips import Frames
 
 ENGINES = ("openvino", "onnxruntime")
 
@@ -42,10 +45,10 @@ def saved_network(folder, architecture, method, clips):
     """As from `test --save-model`, with a threshold that rejects half of the clips."""
     config, network = tiny_network(architecture, method)
     head = network.cls_head
-    backbone = CheckpointBackbone.of(config, Checkpoint("tiny", {}, network.state_dict()), whole=True)
-    evidence = head.evidence and asdict(head.evidence)
-    settings = {"kind": "checkpoint", "scorer": head.scorer, "classes": 4, "evidence": evidence}
-    model = Model(tuple("abcd"), backbone, CheckpointHead(settings, {}), 0.0, 0.95, {"clip_s": 0.5})
+    model, pipeline, weights = predicting_parts(config, Checkpoint("tiny", {}, network.state_dict()))
+    backbone = CheckpointBackbone("tiny", RecognizerSettings(model, pipeline), weights)
+    scorer = scorer_named(head.scorer)
+    model = Model(tuple("abcd"), backbone, Head(head.evidence), scorer, 0.0, 0.95, {"clip_s": 0.5})
     write_model(folder, replace(model, threshold=float(np.median(uncertainties(Recognizer(model), clips)))))
     return folder
 
@@ -95,7 +98,7 @@ def own_tsm(tsm, tmp_path):
 @pytest.fixture
 def reuse_graph(tsm, monkeypatch):
     """Tracing takes seconds, and gives the same graph again."""
-    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", lambda network: read_graph(tsm, "float32"))
+    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", lambda *_: read_graph(tsm, "float32"))
 
 
 def test_a_tsm_answers_as_in_torch(tsm, new_clips, odd_clips):
@@ -109,9 +112,9 @@ def test_an_i3d_with_random_passes_answers_as_in_torch(new_clips, odd_clips, tmp
 
 def test_a_convolutional_backbone_of_fit_answers_as_in_torch(sorted_clips, odd_clips, tmp_path, monkeypatch):
     weights = as_arrays(timm.create_model("test_resnet", num_classes=0, zero_init_last=False).state_dict())
-    settings = ImageSettings("test_resnet", pixels=96 * 96, side_multiple=32)
+    settings = MotionSettings("test_resnet", pixels=96 * 96, side_multiple=32)
     monkeypatch.setattr(
-        image_backbone, "from_timm", lambda name: image_backbone.image_backbone(name, settings, weights)
+        pretrained, "from_timm", lambda name: pretrained.motion_backbone(name, settings, weights)
     )
     Recognizer.fit(sorted_clips, backbone="test_resnet", quiet=True).save(tmp_path)
     assert_as_torch(export(tmp_path), odd_clips, tolerance=1e-2)  # what changes in a still clip is rounding
@@ -125,9 +128,9 @@ def test_the_graph_of_a_transformer_holds_the_head_and_takes_any_shape(fitted_in
     )
     model.backbone.start()
     for clip in (Frames(each, 25) for each in odd_clips):
-        features, outputs = model.backbone.features(clip), session(network_inputs(clip, model.backbone.image))
-        np.testing.assert_allclose(outputs["moving"], features["moving"], atol=1e-3)
-        logits, _ = model.head.logits_and_terms(descriptor(features)[None])
+        inputs = model.backbone.network_inputs(clip)
+        outputs, logits = session(inputs), model.head.outputs([model.backbone.embed(clip)])["logits"]
+        np.testing.assert_allclose(outputs["moving"], model.backbone.pooled(inputs)["moving"], atol=1e-3)
         np.testing.assert_allclose(outputs["logits"], logits[0], atol=2e-2)
 
 
@@ -217,7 +220,7 @@ def test_predict_falls_back_from_engine_to_engine_and_then_to_torch(fitted_int8,
     ("file", "change", "cause"),
     [
         ("export/float32.onnx", lambda content: content[:-9], "damaged, cut off"),
-        ("export/export.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "upgrade"),
+        ("export/export.json", lambda content: content.replace(b'"version": 2', b'"version": 3'), "upgrade"),
         (
             "export/export.json",
             lambda content: content.replace(b'"precision"', b'"x"'),
@@ -225,7 +228,7 @@ def test_predict_falls_back_from_engine_to_engine_and_then_to_torch(fitted_int8,
         ),
         (
             "export/export.json",
-            lambda content: content.replace(b'"view_frames": 8', b'"view_frames": "8"'),
+            lambda content: content.replace(b'"early_stop": []', b'"early_stop": [[1]]'),
             "damaged",
         ),
         (
@@ -259,7 +262,7 @@ def test_many_changed_decisions_bring_a_warning(own_tsm, sorted_clips, reuse_gra
         return lambda inputs: session(inputs) | {"logits": rng.normal(size=4)}
 
     monkeypatch.setattr(engines, "why_not", lambda *_: None)
-    monkeypatch.setattr("mpu_action.export.trial.open_session", noisy)
+    monkeypatch.setattr("mpu_action.export.calibration.open_session", noisy)
     status, out, warning = command("export", own_tsm, "--precision", "bfloat16", "--clips", sorted_clips)
     assert status == 0 and "Decisions changed" in out and "which is over 2%" in warning
     assert (own_tsm / "previous-1/export").is_dir()
@@ -294,14 +297,17 @@ def test_early_stop_runs_the_share_of_views_that_it_reports(own_tsm, sorted_clip
 
 
 def test_early_stop_waits_while_the_class_or_the_rejection_is_in_doubt():
-    class Head:
-        def judge(self, outputs):
-            return int(outputs["logits"].argmax()), outputs["uncertainty"]
+    class StandIn:
+        threshold = 0
+
+        def answers(self, clips):
+            best = [each["logits"].argmax() for each in clips]
+            return Answers(np.array([each["uncertainty"] for each in clips]), np.array(best), None)
 
     def after(lead, uncertainty):
         return {"logits": np.array([lead, 0.0]), "uncertainty": uncertainty}
 
-    stop = EarlyStop.calibrated([[after(5, 0), after(4, 2)]] * 10 + [[after(9, 9)]], Head(), threshold=0)
+    stop = EarlyStop.calibrated([[after(5, 0), after(4, 2)]] * 10 + [[after(9, 9)]], StandIn())
     assert stop.slacks == [[1, 2]]
     for first, views in (
         (after(1.1, -2.1), 1),
@@ -321,11 +327,23 @@ def test_a_graph_that_disagrees_with_torch_is_not_written(new_clips, reuse_graph
     assert status == 1 and "would not give the same logits" in error and not (tmp_path / "export").exists()
 
 
+def test_a_graph_that_lacks_an_output_is_not_written(own_tsm, reuse_graph, monkeypatch, command):
+    real = engines.open_session
+
+    def without_logits(*arguments):
+        session = real(*arguments)
+        return lambda inputs: {"features": session(inputs)["features"]}
+
+    monkeypatch.setattr(engines, "open_session", without_logits)
+    status, _, error = command("export", own_tsm)
+    assert status == 1 and "would not give the same logits" in error
+
+
 def test_a_model_that_crops_without_scaling_exports_and_names_a_video_that_is_too_small(
     own_tsm, reuse_graph, tmp_path, command
 ):
     model = read_model(own_tsm)
-    model.backbone.settings["pipeline"][3:5] = [{"type": "ThreeCrop", "crop_size": 32}]
+    model.backbone.settings.pipeline[3:5] = [{"type": "ThreeCrop", "crop_size": 32}]
     write_model(own_tsm, model)
     export(own_tsm)
     small, right = (encode_at(tmp_path / f"{rows}.mp4", sliding("up", 4)[:, :rows]) for rows in (16, 32))
@@ -337,7 +355,7 @@ def test_a_model_that_crops_without_scaling_exports_and_names_a_video_that_is_to
 
 
 def test_a_network_that_the_engine_cannot_run_is_explained(own_tsm, monkeypatch, command):
-    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", lambda network: b"no graph")
+    monkeypatch.setattr("mpu_action.export.tracing.to_onnx", lambda *_: b"no graph")
     status, _, error = command("export", own_tsm)
     assert status == 1 and "openvino cannot run its network" in error and read_export(own_tsm)
 
@@ -352,7 +370,7 @@ def test_clips_that_fail_halfway_are_left_out(own_tsm, own_clips, reuse_graph, m
         return real(engine, graph, "float32", cores)
 
     monkeypatch.setattr(engines, "why_not", lambda *_: None)
-    monkeypatch.setattr("mpu_action.export.trial.open_session", losing_clips)
+    monkeypatch.setattr("mpu_action.export.calibration.open_session", losing_clips)
     arguments = ("export", own_tsm, "--precision", "bfloat16", "--clips", own_clips)
     status, out, warning = command(*arguments)
     assert status == 0 and "on 21 clips" in out and warning.count("Left out") == 3
@@ -362,7 +380,7 @@ def test_clips_that_fail_halfway_are_left_out(own_tsm, own_clips, reuse_graph, m
 
 
 def test_a_model_that_is_saved_over_meanwhile_is_not_mixed_up(tsm, own_tsm, fitted, monkeypatch, command):
-    def slow_tracing(network):
+    def slow_tracing(*_):
         fitted.save(own_tsm)
         return read_graph(tsm, "float32")
 

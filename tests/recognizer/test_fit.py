@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from mpu_action import Recognizer
+from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.errors import InputError
-from mpu_action.recognizer.image_backbone import ImageBackbone
 from mpu_action.video.reader import VideoReader
 
 
 @pytest.fixture
 def forwards(monkeypatch):
     """Has one entry for each clip that the backbone has seen."""
-    seen, features = [], ImageBackbone.features
-    monkeypatch.setattr(ImageBackbone, "features", lambda self, clip: seen.append(1) or features(self, clip))
+    seen, features = [], MotionBackbone.embed
+    monkeypatch.setattr(MotionBackbone, "embed", lambda self, clip: seen.append(1) or features(self, clip))
     return seen
 
 
@@ -80,7 +80,7 @@ def test_an_interrupted_fit_goes_on_and_another_preset_starts_anew(
     sorted_clips, forwards, monkeypatch, tmp_path
 ):
     clips = [*sorted(sorted_clips.glob("up/*"))[:3], *sorted(sorted_clips.glob("down/*"))[:3]]
-    counted = ImageBackbone.features
+    counted = MotionBackbone.embed
 
     def fit(**options):
         return Recognizer.fit(
@@ -94,7 +94,7 @@ def test_an_interrupted_fit_goes_on_and_another_preset_starts_anew(
 
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ImageBackbone, "features", interrupted)
+        patch.setattr(MotionBackbone, "embed", interrupted)
         fit()
     next(tmp_path.rglob("*.npz")).write_bytes(b"PK damaged")
     assert any("Too few clips to promise" in each for each in fit().estimate["warnings"])
@@ -122,7 +122,7 @@ def test_clips_of_one_recording_count_as_one(sorted_clips, tmp_path):
 def test_arrays_fit_as_their_files_do(fitted, sorted_clips):
     clips = sorted(sorted_clips.glob("*/*"))
     from_arrays = Recognizer.fit(map(frames_of, clips), [clip.parent.name for clip in clips], quiet=True)
-    logits = [each._model.head.arrays["weight"] for each in (fitted, from_arrays)]
+    logits = [each._model.head.layer.weight for each in (fitted, from_arrays)]
     np.testing.assert_allclose(*logits, atol=1e-3)
 
 
@@ -130,7 +130,8 @@ def test_arrays_fit_as_their_files_do(fitted, sorted_clips):
     ("options", "cause"),
     [
         ({"keep": 95}, "between 0 and 1"),
-        ({"scorer": "voe"}, "choose from fusion, mpu"),
+        ({"scorer": "bald"}, "cannot serve the scorer 'bald'; choose from mpu, voe"),
+        ({"scorer": "openmax"}, "OpenMax has none"),
         ({"preset": "slow"}, "no preset 'slow'"),
         ({"backbone": "resnet_18"}, "Did you mean"),
         ({"backbone": "gone.pth"}, "no such checkpoint"),

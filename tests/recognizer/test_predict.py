@@ -10,10 +10,10 @@ import pytest
 
 from mpu_action import Recognizer
 from mpu_action.errors import InputError
-from mpu_action.recognizer import decoder
-from mpu_action.recognizer.workers import Workers
 from mpu_action.video.errors import VideoError
+from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.reader import VideoReader
+from mpu_action.video.workers import Workers
 
 
 def test_json_lines_go_on_past_an_unreadable_file(saved, fitted, prepared, command, tmp_path):
@@ -90,7 +90,7 @@ def test_a_decoder_that_hangs_or_crashes_costs_one_file(new_clips, fault, cause)
 
 
 def test_closing_ends_the_decoder(new_clips):
-    reader = decoder.IsolatedReader().open(new_clips[0])
+    reader = IsolatedReader().open(new_clips[0])
     process = reader._process
     reader.close()
     assert process.poll() is not None
@@ -121,10 +121,16 @@ def test_saving_again_keeps_the_earlier_model(saved, tmp_path):
         ("model.json", None, "has no model.json"),
         ("model.json", lambda data: data[:100], "not valid JSON"),
         ("model.json", lambda data: b"[]", "not an mpu-action model"),
-        ("model.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "upgrade mpu-action"),
+        ("model.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "upgrade mpu-action"),
         ("model.json", lambda data: data.replace(b'"threshold"', b'"t"'), "'threshold' is missing"),
         ("model.json", lambda data: data.replace(b'"down",', b""), "must list 4 names"),
-        ("model.json", lambda data: data.replace(b'"channels"', b'"c"'), "'channels' is missing"),
+        ("model.json", lambda data: data.replace(b'"parts"', b'"p"'), "'parts' is missing"),
+        (
+            "model.json",
+            lambda data: data.replace(b'"scorer": "fusion"', b'"scorer": "knn"'),
+            "not fitted for",
+        ),
+        ("model.json", lambda data: data.replace(b'"motion"', b'"os.system"'), "not registered"),
         ("model.json", lambda data: data.replace(b'"pixels": 4096', b'"pixels": "x"'), "the file is damaged"),
         ("model.json", lambda data: data.replace(b'"test_vit"', b'"test_vit2"'), "do not fit"),
         ("model.json", lambda data: data.replace(b'"test_vit"', b'"local-dir:."'), "has no architecture"),

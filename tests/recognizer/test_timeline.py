@@ -18,9 +18,10 @@ import pytest
 from long_videos import encode_at, moving, sliding
 
 from mpu_action import Recognizer, Segment
+from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.errors import InputError
-from mpu_action.recognizer import decoder
 from mpu_action.video.errors import VideoError
+from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.reader import VideoReader
 
 PARTS = [("left", 50), ("up", 50), ("still", 50), ("right", 50)]
@@ -41,9 +42,9 @@ def assert_timeline(segments, labels, ends_s, within_s=0.3):
 
 def counting(model, monkeypatch):
     """The number of moments in each call of the backbone."""
-    calls, features = [], model.backbone.features
+    calls, pooled = [], model.backbone.pooled
     monkeypatch.setattr(
-        model.backbone, "features", lambda clip, rows: calls.append(len(rows)) or features(clip, rows)
+        model.backbone, "pooled", lambda inputs: calls.append(len(inputs["pictures"])) or pooled(inputs)
     )
     return calls
 
@@ -100,14 +101,13 @@ def test_segments_come_before_the_video_is_read_and_leave_room_to_predict(saved,
 def test_a_backbone_of_whole_clips_gets_one_sub_clip_a_window(fitted, video, tmp_path):
     model, clips = fitted._model, []
 
-    class WholeClips:
-        settings, start = {"pipeline": [{"type": "DecodeFrames"}]}, model.backbone.start
-
-        def features(self, clip):
+    class WholeClips(MotionBackbone):
+        def embed(self, clip):
             clips.append((clip.frame_count, round(clip.fps)))
-            return model.backbone.features(clip)
+            return super().embed(clip)
 
-    recognizer = Recognizer(replace(model, backbone=WholeClips()))
+    settings = replace(model.backbone.settings, shares_moments=False)
+    recognizer = Recognizer(replace(model, backbone=WholeClips("whole", settings, model.backbone.weights)))
     assert_timeline(list(recognizer.timeline(video)), LABELS, [2, 4, 6, 8], within_s=0.5)
     assert clips == [(16, 25)] * 24
     times_s = np.arange(40) / 25 + 9 * (np.arange(40) >= 30)
@@ -149,7 +149,7 @@ def test_several_videos_go_on_past_damage_and_keep_what_was_found(saved, video, 
 
 def at_request(monkeypatch, number, act):
     """Returns the decoder's processes."""
-    ask, processes = decoder.IsolatedReader._ask, []
+    ask, processes = IsolatedReader._ask, []
 
     def asked(self, *request):
         processes.append(self._process)
@@ -157,7 +157,7 @@ def at_request(monkeypatch, number, act):
             act(self._process)
         return ask(self, *request)
 
-    monkeypatch.setattr(decoder.IsolatedReader, "_ask", asked)
+    monkeypatch.setattr(IsolatedReader, "_ask", asked)
     return processes
 
 
@@ -232,7 +232,7 @@ def test_plain_predict_suggests_a_timeline_once_and_only_for_long_videos(saved, 
 
 def test_it_imports_no_torch():
     script = (
-        "import sys, mpu_action.cli.timeline, mpu_action.recognizer.timeline;"
+        "import sys, mpu_action.cli.timeline, mpu_action.recognizer;"
         "sys.exit(' '.join({'torch', 'matplotlib', 'mmengine'} & set(sys.modules)) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from long_videos import encode_at, sliding
 
-from mpu_action.frames.moments import read_moments
-from mpu_action.frames.picking import as_clip, pick_moments
-from mpu_action.recognizer.videos import Frames
+from mpu_action.backbones.motion.moments import read_moments
+from mpu_action.backbones.motion.picking import as_clip, pick_moments
 from mpu_action.video import stream
+from mpu_action.video.clips import Frames
 from mpu_action.video.reader import VideoError, VideoReader
 from mpu_action.video.shots import shots
-from mpu_action.video.stream import FileStream, Shown
+from mpu_action.video.stream import FileStream, TimedFrame
 
 REORDERED = {"bf": "2", "b_strategy": "0"}
 
@@ -28,7 +28,7 @@ def streamed(path, short_side=32):
 
 
 def shown(pictures, times_s):
-    return [Shown(*span, picture) for span, picture in zip(pairwise(times_s), pictures, strict=True)]
+    return [TimedFrame(*span, picture) for span, picture in zip(pairwise(times_s), pictures, strict=True)]
 
 
 def assert_streams_as_it_reads(path):
@@ -148,5 +148,5 @@ def test_a_long_window_holds_few_frames():
         def __del__(self):
             alive.remove(id(self))
 
-    frames = (Shown(number / 30, (number + 1) / 30, Picture()) for number in range(9000))
+    frames = (TimedFrame(number / 30, (number + 1) / 30, Picture()) for number in range(9000))
     assert max(len(alive) for _ in pick_moments(frames, 120)) < 400

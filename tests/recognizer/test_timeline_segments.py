@@ -5,8 +5,9 @@ from itertools import pairwise, product
 import numpy as np
 import pytest
 
-from mpu_action.recognizer import segments
-from mpu_action.recognizer.segments import Answer, Segment, segments_of
+from mpu_action import Prediction
+from mpu_action.timeline import segments
+from mpu_action.timeline.segments import Segment, Window, segments_of
 
 
 def answers(text):
@@ -15,7 +16,8 @@ def answers(text):
     for shot in text.split("|"):
         for number, letter in enumerate(shot):
             known = letter.isupper()
-            yield Answer(start_s, start_s + 1, number == 0, "abc".index(letter.lower()), 1.0 - known, known)
+            answer = Prediction(None, letter if known else None, letter.upper(), 1.0 - known, 0.5)
+            yield Window(start_s, start_s + 1, number == 0, answer)
             start_s += 1
 
 
@@ -63,7 +65,7 @@ def test_the_path_is_the_cheapest_of_all():
     rng = np.random.default_rng(0)
     for _ in range(20):
         text = "".join(rng.choice(list("ABa"), 6))
-        path = ["AB?"[state] for _, state in segments._smoothed(answers(text), 2, 2)]
+        path = ["AB?"[state] for _, state in segments._smoothed(answers(text), ("A", "B", None), 2)]
         assert cost(text, path) == min(cost(text, other) for other in product("AB?", repeat=6))
 
 

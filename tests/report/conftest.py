@@ -6,9 +6,9 @@ import pytest
 from synthetic_scores import synthetic_scores
 
 from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.labels.synthetic import write_video
 from mpu_action.report.results import write_evaluation
 from mpu_action.scoring.scores import ScoredSet, Scores
-from mpu_action.video.synthetic import write_video
 
 AWKWARD_NAMES = (
     "<img src=x onerror=alert(1)>",

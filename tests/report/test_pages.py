@@ -13,7 +13,7 @@ from mpu_action.evaluation.comparison import compare
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
 from mpu_action.report.results import save_comparison, write_evaluation
-from mpu_action.report.standings import verdicts
+from mpu_action.scoring import answers
 
 
 def words_of(folder):
@@ -141,7 +141,7 @@ def test_only_real_differences_are_called_clear(comparison):
 
     def on_auroc(p):
         differences = tuple(replace(each, p_holm=p) for each in benchmark.differences)
-        return verdicts(replace(benchmark, differences=differences))[0]
+        return answers(replace(benchmark, differences=differences))[0]
 
     opening = (
         f"AUROC: <good> is highest, with {benchmark.rows[0].estimates[Column('auroc', 'unknown')].mean:.2f}%."

@@ -10,13 +10,13 @@ from PIL import Image
 from synthetic_scores import synthetic_scores
 
 from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.labels.synthetic import write_video
 from mpu_action.report import lettering
 from mpu_action.report.canvas import Panel, Plot, in_legend, save_plot
 from mpu_action.report.curves import open_set_plots, shift_plot
 from mpu_action.report.distributions import Bins
 from mpu_action.report.frames import film_strip, thumbnail
 from mpu_action.report.lettering import lettered
-from mpu_action.video.synthetic import write_video
 
 
 def drawn(panel):

@@ -7,7 +7,7 @@ from pytorch_ood import detector
 from synthetic_scores import synthetic_scores
 
 from mpu_action.scoring.features import Mahalanobis, RelativeMahalanobis, unit_length
-from mpu_action.scoring.scorers import SCORERS
+from mpu_action.scoring.scorer import SCORERS
 
 SCORES = synthetic_scores(size=2000)
 TRAIN, UNKNOWN = SCORES.with_role("train")[0], SCORES.with_role("unknown")[0]
@@ -17,7 +17,7 @@ CLASSES = len(SCORES.class_names)
 
 
 def ours(name):
-    return SCORERS[name].fit(SCORES)(UNKNOWN).uncertainty
+    return SCORERS[name]().fit(SCORES).score(SCORES, UNKNOWN).uncertainty
 
 
 def test_energy_and_max_logit():

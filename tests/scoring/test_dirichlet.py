@@ -3,15 +3,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mpu_action.scoring.dirichlet import (
-    MEASURES,
-    differential_entropy,
-    mpu,
-    mutual_information,
-    uce_loss,
-    vacuity,
-)
+from mpu_action.scoring.dirichlet import MEASURES, differential_entropy, mutual_information, uce_loss, vacuity
 from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.mpu import mpu
 
 UNCLAMPED = Evidence(clamp=None)
 

@@ -1,17 +1,26 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from safetensors.numpy import load, save
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 from synthetic_scores import synthetic_scores
 
 from mpu_action.errors import InputError
+from mpu_action.evaluation.method import evaluate_method
 from mpu_action.scoring import probabilities
-from mpu_action.scoring.calibration import group_folds, threshold_keeping
-from mpu_action.scoring.scorers import SCORERS, applicable_scorers, scorer_named
+from mpu_action.scoring.folds import group_folds, match_quantiles
+from mpu_action.scoring.scorer import SCORERS, applicable_scorers, outputs_of, scorer_named
+from mpu_action.scoring.thresholds import dear_threshold
 
 SCORES = synthetic_scores(noise=0.4)
+
+
+def fitted(name, scores):
+    """The function that scores a set of this run."""
+    return partial(scorer_named(name, scores.scorer_settings).fit(scores).score, scores)
 
 
 def without(scores, *roles):
@@ -26,8 +35,8 @@ def holding(outputs, **fields):
 @pytest.mark.parametrize("name", [name for name in SCORERS if name != "kernel"])
 def test_unknown_samples_are_the_more_uncertain(name):
     scores = synthetic_scores(size=800, noise=0.4)
-    judge = SCORERS[name].fit(scores)
-    known, unknown = judge(scores.known), judge(scores.with_role("unknown")[0])
+    score = fitted(name, scores)
+    known, unknown = score(scores.known), score(scores.with_role("unknown")[0])
     assert roc_auc_score(np.repeat([0, 1], 800), np.append(known.uncertainty, unknown.uncertainty)) > 0.7
     assert (known.predictions == scores.known.labels).mean() > 0.95
 
@@ -36,19 +45,17 @@ def test_unknown_samples_are_the_more_uncertain(name):
 def test_fitting_never_looks_at_the_test_sets(name):
     other = synthetic_scores(seed=5, noise=3)
     swapped = replace(SCORES, sets=(*without(SCORES, "known", "unknown").sets, *other.sets[2:]))
-    ours, theirs = (SCORERS[name].fit(each)(SCORES.known).uncertainty for each in (SCORES, swapped))
+    ours, theirs = (fitted(name, each)(SCORES.known).uncertainty for each in (SCORES, swapped))
     assert (ours == theirs).all()
 
 
 @pytest.mark.parametrize("name", ["knn", "mahalanobis", "fusion"])
 def test_a_threshold_from_the_training_set_holds_for_new_recordings(name):
     scores = without(synthetic_scores(size=240, width=100), "calibration")
-    judge, (train,) = SCORERS[name].fit(scores), scores.with_role("train")
+    score, (train,) = fitted(name, scores), scores.with_role("train")
 
     def kept(reference):
-        return (
-            judge(scores.known).uncertainty <= threshold_keeping(judge(reference).uncertainty, 0.95)
-        ).mean()
+        return (score(scores.known).uncertainty <= dear_threshold(score(reference).uncertainty, 0.95)).mean()
 
     assert kept(train) > 0.85
     assert kept(replace(train, role="known")) < 0.5  # the same samples, not cross-fitted
@@ -57,10 +64,49 @@ def test_a_threshold_from_the_training_set_holds_for_new_recordings(name):
 @pytest.mark.parametrize("role", ["calibration", "train"])
 def test_fusion_sums_z_scores_from_samples_that_its_fit_did_not_see(role):
     scores = SCORES if role == "calibration" else without(SCORES, "calibration")
-    terms = [SCORERS[name].fit(scores) for name in ("mpu", "mahalanobis")]
+    terms = [fitted(name, scores) for name in ("mpu", "mahalanobis")]
     reference = scores.with_role(role)[0]
     expected = sum(stats.zmap(term(scores.known).uncertainty, term(reference).uncertainty) for term in terms)
-    assert SCORERS["fusion"].fit(scores)(scores.known).uncertainty == pytest.approx(expected)
+    assert fitted("fusion", scores)(scores.known).uncertainty == pytest.approx(expected)
+
+
+def test_the_terms_and_weights_of_fusion_are_settings():
+    terms = [{"scorer": "energy", "weight": 2}, {"scorer": "knn", "weight": 0.25, "columns": [0, 5]}]
+    scores = replace(SCORES, scorer_settings={"fusion": {"terms": terms}})
+    narrow, (reference,) = (
+        holding(lambda all: all | {"features": all["features"][:, :5]}),
+        SCORES.with_role("calibration"),
+    )
+    energy, knn = fitted("energy", SCORES), fitted("knn", narrow)
+    expected = 2 * stats.zmap(energy(SCORES.known).uncertainty, energy(reference).uncertainty)
+    expected += (
+        stats.zmap(knn(narrow.known).uncertainty, knn(narrow.with_role("calibration")[0]).uncertainty) / 4
+    )
+    assert fitted("fusion", scores)(scores.known).uncertainty == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ([], "each name a scorer"),
+        (["mpu"], "each name a scorer"),
+        ([{"scorer": "mpu", "weight": "1"}], "settings of the scorer 'fusion' are wrong"),
+        ([{"scorer": "nothing"}], "no scorer 'nothing'"),
+        ([{"scorer": "knn", "k": 3}], "settings of the scorer 'knn' are wrong"),
+        ([{"scorer": "knn", "columns": [0, 9999]}], "lie beyond"),
+    ],
+)
+def test_wrong_terms_are_explained(terms, cause):
+    with pytest.raises(InputError, match=cause):
+        fitted("fusion", replace(SCORES, scorer_settings={"fusion": {"terms": terms}}))
+
+
+@pytest.mark.parametrize("name", [name for name in SCORERS if name != "kernel"])
+def test_a_scorer_is_restored_from_its_saved_state(name):
+    state = scorer_named(name).fit(SCORES).state
+    stored = load(save({key: np.require(values, requirements="C") for key, values in state.items()}))
+    restored = replace(scorer_named(name), state=stored).uncertainty(outputs_of(SCORES, SCORES.known))
+    assert (restored == fitted(name, SCORES)(SCORES.known).uncertainty).all()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +122,7 @@ def test_fusion_sums_z_scores_from_samples_that_its_fit_did_not_see(role):
 def test_a_scorer_says_what_it_lacks(scores, name, cause):
     assert name not in applicable_scorers(scores)
     with pytest.raises(InputError, match=cause):
-        SCORERS[name].fit(scores)
+        fitted(name, scores)
 
 
 def test_an_unknown_name_lists_the_choices():
@@ -86,29 +132,29 @@ def test_an_unknown_name_lists_the_choices():
 
 def test_heads_without_logits():
     kernel = holding(lambda all: {"kernel": all["probabilities"] * 1e-30}, evidence=None)
-    verdicts = SCORERS["kernel"].fit(kernel)(kernel.known)
-    assert (verdicts.uncertainty == -kernel.known.outputs["kernel"].max(axis=1)).all()
-    assert (verdicts.predictions == SCORES.known.outputs["logits"].argmax(axis=1)).all()
+    answers = fitted("kernel", kernel)(kernel.known)
+    assert (answers.uncertainty == -kernel.known.outputs["kernel"].max(axis=1)).all()
+    assert (answers.predictions == SCORES.known.outputs["logits"].argmax(axis=1)).all()
 
     flow = holding(lambda all: {"log_alpha": SCORES.evidence.log_alpha(all["logits"])}, evidence=None)
     assert applicable_scorers(flow) == ["mpu", "voe", "mi", "de"]
-    ours, theirs = (SCORERS["de"].fit(each)(each.known).uncertainty for each in (flow, SCORES))
+    ours, theirs = (fitted("de", each)(each.known).uncertainty for each in (flow, SCORES))
     assert (ours == theirs).all()
 
 
 def test_raw_logits_name_the_class_when_the_clamp_ties_two():
     tied = holding(lambda all: {"logits": np.tile([11.0, 14, 0, 0], (96, 1))})
-    verdicts = SCORERS["mpu"].fit(tied)(tied.known)
-    assert set(verdicts.predictions) == {1}
-    assert verdicts.confidence == pytest.approx(0.5, abs=1e-4)
+    answers = fitted("mpu", tied)(tied.known)
+    assert set(answers.predictions) == {1}
+    assert answers.confidence == pytest.approx(0.5, abs=1e-4)
 
 
 def test_softmax_prefers_the_probabilities_that_were_averaged_over_views():
     scores = holding(
         lambda all: all | {"probabilities": np.tile([0.1, 0.2, 0.6, 0.1], (96, 1))}, evidence=None
     )
-    verdicts = SCORERS["softmax"].fit(scores)(scores.known)
-    assert verdicts.uncertainty == pytest.approx(0.4) and set(verdicts.predictions) == {2}
+    answers = fitted("softmax", scores)(scores.known)
+    assert answers.uncertainty == pytest.approx(0.4) and set(answers.predictions) == {2}
 
 
 def test_confident_samples_do_not_tie():
@@ -130,9 +176,23 @@ def test_bald_is_the_entropy_of_the_mean_less_the_mean_entropy():
 
 def test_the_threshold_is_dears():
     values = np.random.default_rng(0).permutation(40)
-    assert [threshold_keeping(values, keep) for keep in (0.95, 0.5, 1)] == [38, 20, 39]
+    assert [dear_threshold(values, keep) for keep in (0.95, 0.5, 1)] == [38, 20, 39]
     with pytest.raises(InputError, match="at most 1"):
-        threshold_keeping(values, 95)
+        dear_threshold(values, 95)
+
+
+@pytest.mark.parametrize(("source", "rank"), [("train", 20), ("calibration", 21)])
+def test_held_out_clips_take_the_conformal_rule_and_training_clips_dears(source, rank):
+    """With the 20th of 21, a new clip is kept 20 times in 22, and not 95 in 100."""
+    sets = tuple(part.take(np.arange(21)) for part in SCORES.sets)
+    result = evaluate_method(replace(SCORES, sets=sets, threshold_from=source, keep=0.95), "MPU", "mpu")
+    (name,) = (part.name for part in SCORES.with_role(source))
+    assert result.threshold == np.sort(result.answers[name].uncertainty)[rank - 1]
+
+
+def test_matching_quantiles_keeps_ranks_also_beyond_the_largest():
+    moved = match_quantiles(np.array([0, 1.5, 3, 7]), np.array([3, 1, 2]), np.array([10, 20, 40]))
+    assert moved.tolist() == [10, 15, 40, 44]
 
 
 def test_folds_keep_recordings_whole_and_spread_each_class():

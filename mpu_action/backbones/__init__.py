@@ -1,0 +1,1 @@
+"""The backbone interface and the backbones. Making one imports no torch; starting it does."""

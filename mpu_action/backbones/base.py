@@ -1,0 +1,156 @@
+"""The backbone interface, and the registry of its kinds."""
+
+import copy
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.engines import Session
+from mpu_action.backbones.parts import Part
+from mpu_action.backbones.windows import Place, Shots, sliding_windows
+from mpu_action.errors import InputError
+from mpu_action.video.clips import Clip
+from mpu_action.video.workers import Workers
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Settings = TypeVar("Settings")
+# Takes the outputs after each view, and gives how many views it needed and their outputs.
+ViewChooser = Callable[[Iterable[Arrays]], tuple[int, Arrays]]
+_TIMELINE_SHORT_SIDE = 360
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A network as it is exported. It is called with `network_inputs`, and gives tensors by name."""
+
+    module: "nn.Module"
+    free_sides: tuple[str, ...] = ()  # the inputs whose axes 1 and 2 vary with the video's shape
+
+
+class Backbone(ABC, Generic[Settings]):
+    """Turns a clip, or one window of a long video, into one vector.
+
+    A sub-class sets `kind` and `settings_type`, and implements `network_inputs` and `build_network`; all else
+    has a default. A backbone is fully restored from its `record` and `weights`.
+    """
+
+    kind: ClassVar[str]
+    settings_type: ClassVar[type]  # a dataclass of JSON values, which raises ValueError for wrong ones
+    scene_part: ClassVar[str] = "features"  # the part in which clips of one recording look alike
+    has_views: ClassVar[bool] = False  # it answers after each of several views, and so can stop early
+
+    def __init__(self, name: str, settings: Settings, weights: Arrays) -> None:
+        self.name = name  # as `fit --backbone` takes it
+        self.settings = settings
+        self.weights = weights  # the network's state dict; empty where an export stands in for it
+        self._session: Session | None = None
+        self._choose_views: ViewChooser | None = None
+
+    @classmethod
+    def from_name(cls, name: str) -> "Backbone | None":
+        """The pretrained backbone of this kind that has the name, if there is one."""
+        return None
+
+    @abstractmethod
+    def network_inputs(self, clip: Clip) -> Arrays:
+        """The network's arguments for one clip: the frames that it samples, at the size that it takes."""
+
+    @abstractmethod
+    def build_network(self) -> "nn.Module":
+        """The network with random weights. Called with `network_inputs`, it gives {"features": (D,)}."""
+
+    def training_inputs(self, clip: Clip) -> Arrays:
+        """`network_inputs` with any random augmentation, for fine-tuning."""
+        return self.network_inputs(clip)
+
+    def parts(self, width: int) -> tuple[Part, ...]:
+        """How a vector of this width is divided."""
+        return (Part("features", width),)
+
+    def distance_terms(self, columns: Mapping[str, slice]) -> list[dict[str, Any]]:
+        """The terms that fusion adds to MPU, given the columns of each part."""
+        return [{"scorer": "mahalanobis", "weight": 0.5}]
+
+    def start(self, device: str | None = None) -> None:
+        """Get ready to `embed`. Torch runs on `device`, by default a GPU if there is one."""
+        if self._session is None:
+            from mpu_action.backbones.torch_session import TorchSession, ready_to_predict
+
+            self._session = TorchSession(ready_to_predict(self.build_network(), self.weights, device))
+
+    def embed(self, clip: Clip) -> Arrays:
+        """The clip's `features` (D,), and the outputs of any head that is built in. Safe in many threads."""
+        assert self._session is not None
+        return self._session(self.network_inputs(clip))
+
+    def embed_by_view(self, clip: Clip) -> Iterator[Arrays]:
+        """What `embed` would give if it stopped after each view."""
+        yield self.embed(clip)
+
+    @property
+    def windows_at_once(self) -> int:
+        """How many windows of a long video overlap."""
+        return 2
+
+    def timeline_short_side(self, height: int, width: int) -> int:
+        """The size at which to decode a long video of this shape."""
+        return min(height, width, _TIMELINE_SHORT_SIDE)
+
+    def embed_windows(
+        self, shots: Shots, window_s: float, workers: Workers
+    ) -> Iterator[tuple[Place, Arrays]]:
+        """`embed` for each window of a long video, in order. A sub-class may share work between them."""
+        windows = sliding_windows(shots, window_s, self.windows_at_once)
+        return workers.each(lambda window: (window[0], self.embed(window[1])), windows)
+
+    @property
+    def least_shape(self) -> tuple[int, int] | None:
+        """The height and width that a video needs, if the backbone does not scale it."""
+        return None
+
+    def graph(self, scorer_reads: Sequence[str]) -> Graph:
+        """The network to export, with its weights. A built-in head must give what the scorer reads."""
+        from mpu_action.backbones.torch_session import ready_to_predict
+
+        return Graph(ready_to_predict(self.build_network(), self.weights, "cpu"))
+
+    def with_session(self, session: Session, choose_views: ViewChooser | None = None) -> "Backbone":
+        """A copy that runs its exported `graph` in place of torch."""
+        exported = copy.copy(self)
+        exported._session, exported._choose_views = session, choose_views
+        return exported
+
+    def as_recognizer(self) -> tuple[dict[str, Any], Arrays] | None:
+        """The config and weights under which `train` knows it, if it is an MMAction2 model already."""
+        return None
+
+    def record(self) -> dict[str, Any]:
+        """All of it but the weights, as JSON values."""
+        return {"kind": self.kind, "name": self.name, "settings": asdict(self.settings)}  # type: ignore[call-overload]
+
+    def fingerprint(self) -> str:
+        """A hash that changes with any weight or setting."""
+        digest = hashlib.sha256(json.dumps(self.record(), sort_keys=True).encode())
+        for name, values in sorted(self.weights.items()):
+            digest.update(name.encode())
+            digest.update(np.ascontiguousarray(values).data)
+        return digest.hexdigest()
+
+
+BACKBONES: dict[str, type[Backbone]] = {}
+_Class = TypeVar("_Class", bound=type[Backbone])
+
+
+def register_backbone(backbone: _Class) -> _Class:
+    """A class decorator that lets `fit --backbone` find a kind of backbone, and models with it load."""
+    if BACKBONES.setdefault(backbone.kind, backbone) is not backbone:
+        raise InputError(f"there is already a kind of backbone named {backbone.kind!r}")
+    return backbone

@@ -1,0 +1,1 @@
+"""`discover`: grouping the clips that a model rejects, for the user to name."""

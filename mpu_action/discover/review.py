@@ -1,0 +1,111 @@
+"""The folder that `discover` writes: a page to look at, and a CSV to fill."""
+
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from mpu_action.backbones.cache import default_cache
+from mpu_action.discover.discovery import Discovery, Group, discover
+from mpu_action.discover.next_command import next_command
+from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, relative_path, write_sheet
+from mpu_action.errors import InputError
+from mpu_action.files import set_aside
+from mpu_action.fit.record import read_record
+from mpu_action.fit.screening import FEWEST_CLIPS
+from mpu_action.model.folder import check_destination, read_model
+from mpu_action.notes import Notes
+from mpu_action.report.page import write_page
+from mpu_action.report.previews import Preview, preview
+from mpu_action.text import printable
+from mpu_action.video.workers import Workers
+
+PAGE = "report.html"
+_HIGHLIGHTS_OF_A_GROUP = 8
+_PREVIEWS = 240  # about 20 MB
+
+
+@dataclass(frozen=True)
+class Review:
+    discovery: Discovery
+    command: str | None  # None if nothing was rejected, in which case there is no CSV
+
+
+def write_review(
+    model_folder: Path, videos: list[Path], out: Path, groups: int | None, cache: Path | None, notes: Notes
+) -> Review:
+    """Write the page and the CSV. By default features are cached where the model's `fit` kept its own."""
+    sheet = out / SHEET
+    _check_folder(out)
+    check_unfilled(sheet)
+    model, record = read_model(model_folder), read_record(model_folder)
+    if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
+        cache = Path(record.cache)
+    with Workers() as workers:
+        discovery = discover(model, videos, groups, cache or default_cache(), workers, notes)
+        previews = _previews(discovery, workers, notes)
+    command = next_command(model, model_folder, record, sheet, cache, notes) if discovery.groups else None
+
+    def link(video: str) -> str:
+        path = relative_path(Path(video), out)
+        return Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))
+
+    check_unfilled(sheet)  # again: it may have been filled in the meantime
+    set_aside(out, [SHEET, PAGE])
+    if discovery.groups:
+        write_sheet(sheet, _entries(discovery.groups))
+    write_page(
+        "discovery.html",
+        out,
+        discovery=discovery,
+        previews=previews,
+        highlights=_highlights(discovery) & previews.keys(),
+        link=link,
+        file_name=os.path.basename,
+        printable=printable,
+        model=printable(model_folder.resolve().name),
+        class_names=model.class_names,
+        keep=model.keep,
+        sheet=sheet.resolve(),
+        fewest_clips=FEWEST_CLIPS,
+        command=command,
+        notes=notes.texts,
+    )
+    return Review(discovery, command)
+
+
+def _check_folder(out: Path) -> None:
+    try:
+        check_destination(out)
+    except InputError:
+        raise InputError(f"{out}: --out must be a folder that can be written") from None
+
+
+def _highlights(discovery: Discovery) -> set[str]:
+    """The clips that stand for their groups. The least typical one shows how far a group reaches."""
+    each = min(_HIGHLIGHTS_OF_A_GROUP, _PREVIEWS // max(1, len(discovery.groups)))
+    return {path for group in discovery.groups for path in (*group.paths[: each - 1], group.paths[-1])}
+
+
+def _previews(discovery: Discovery, workers: Workers, notes: Notes) -> dict[str, Preview]:
+    """After the highlights, the least typical clips of each group, among which its strays are."""
+    from_last = itertools.zip_longest(*(reversed(group.paths) for group in discovery.groups))
+    others = (path for paths in from_last for path in paths if path)
+    paths = list(dict.fromkeys([*sorted(_highlights(discovery)), *others]))[:_PREVIEWS]
+    previews = {}
+    with notes.bar("previews", len(paths)) as bar:
+        for path, (_, result) in zip(paths, workers.map(preview, map(Path, paths)), strict=True):
+            if isinstance(result, Preview):
+                previews[path] = result
+            else:
+                notes(f"No preview of {result}")
+            bar.update()
+    return previews
+
+
+def _entries(groups: tuple[Group, ...]) -> list[Entry]:
+    """The rows of whole groups come first, so that naming them takes no scrolling."""
+    whole = [Entry(group.number, group.closest[0][0], len(group.clips)) for group in groups if group.number]
+    clips = [(group.number, clip) for group in groups for clip in group.clips]
+    return whole + [Entry(number, clip.closest, Path(str(clip.path))) for number, clip in clips]

@@ -1,0 +1,1 @@
+"""`fit`: from labelled clips to a calibrated model."""

@@ -1,0 +1,45 @@
+"""What `fit` says about its model, all from clips that the scoring head had not seen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.method import MethodResult
+from mpu_action.evaluation.score_file import SCORES_NAME, save_scores
+from mpu_action.scoring.scores import Scores
+from mpu_action.scoring.thresholds import kept_range
+
+
+def estimate_of(scores: Scores, result: MethodResult, warnings: Sequence[str]) -> dict[str, Any]:
+    """`Recognizer.estimate`: JSON values, with shares from 0 to 1."""
+    known = scores.known
+    correct, recordings = result.answers[known.name].predictions == known.labels, len(set(known.groups))
+    return {
+        "accuracy": float(correct.mean()),
+        "recordings": recordings,
+        "classes": {
+            name: {"clips": len(right := correct[known.labels == label]), "accuracy": float(right.mean())}
+            for label, name in enumerate(scores.class_names)
+        },
+        "known_kept_range": list(kept_range(recordings, scores.keep)),
+        "unknown": {
+            part.name: {
+                "clips": len(part.ids),
+                "rejected": (result.unknown[part.name].figures["unknown_rejected"] or 0) / 100,
+                "auroc": (result.unknown[part.name].figures["auroc"] or 0) / 100,
+            }
+            for part in scores.with_role("unknown")
+        },
+        "warnings": list(warnings),
+    }
+
+
+def write_report(folder: Path, scores: Scores, warnings: Sequence[str]) -> None:
+    """Write the score file of the held-out answers, and its report."""
+    from mpu_action.report.results import write_evaluation
+
+    save_scores(folder / SCORES_NAME, scores)
+    evaluation = evaluate(scores)
+    write_evaluation(replace(evaluation, notes=(*evaluation.notes, *warnings)), folder)

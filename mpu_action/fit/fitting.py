@@ -1,0 +1,125 @@
+"""`fit`, from labelled examples to a calibrated model and its estimate of itself."""
+
+import numpy as np
+
+from mpu_action.backbones.cache import FeatureCache
+from mpu_action.backbones.parts import columns_of
+from mpu_action.errors import some
+from mpu_action.evaluation.method import evaluate_method
+from mpu_action.fit import screening
+from mpu_action.fit.cross_validation import EVIDENCE, TrainingSet, with_best_order_weight
+from mpu_action.fit.estimate import estimate_of
+from mpu_action.fit.extraction import with_features
+from mpu_action.fit.held_out import cross_validated_sets, scored_set
+from mpu_action.fit.options import FitOptions
+from mpu_action.fit.recordings import find_recordings
+from mpu_action.labels.examples import Example
+from mpu_action.model.head import Head
+from mpu_action.model.model import Model
+from mpu_action.notes import Notes
+from mpu_action.scoring.scorer import scorer_named
+from mpu_action.scoring.scores import Scores
+from mpu_action.scoring.thresholds import samples_needed
+from mpu_action.video.workers import Workers
+
+
+def fit_model(
+    examples: list[Example], unknown: list[Example], options: FitOptions, notes: Notes
+) -> tuple[Model, Scores]:
+    """The model, and the scores of its held-out answers. The `unknown` clips count in those alone."""
+    backbone, asked = options.make_backbone(), [example.label for example in examples]
+    cache = FeatureCache(options.cache, backbone)
+    with Workers() as workers:
+        examples = screening.distinct(screening.readable(examples, cache, workers, notes), notes)
+        examples = screening.learnable(examples, asked, notes)
+        screening.note_small_classes(examples, notes)
+        screening.note_class_of_unknowns(examples, notes)
+        unknown = _not_among(screening.readable(unknown, cache, workers, notes), examples, notes)
+        extracted = with_features([*examples, *unknown], backbone, cache, workers, notes)
+        embedded = {example.digest: arrays for example, arrays in extracted}
+    decoded = [example for example in examples if example.digest in embedded]
+    examples = screening.learnable(decoded, [example.label for example in examples], notes)
+    unknown = [example for example in unknown if example.digest in embedded]
+
+    clips = [embedded[example.digest] for example in examples]
+    class_names = tuple(sorted({example.label for example in examples}))
+    labels = np.array([class_names.index(example.label) for example in examples])
+    vectors = np.stack([clip["features"] for clip in clips])
+    parts = backbone.parts(vectors.shape[1])
+    columns = columns_of(parts)
+    groups = _recordings(examples, labels, vectors[:, columns[backbone.scene_part]], class_names, notes)
+    data = TrainingSet(vectors, labels, _splittable(groups, labels, class_names, notes), parts)
+    if (recordings := len(set(groups))) < samples_needed(options.keep):
+        notes(
+            f"Too few clips to promise that {100 * options.keep:g}% of new known clips are kept: that takes "
+            f"{samples_needed(options.keep)} separate recordings, and there are {recordings}."
+        )
+    data = with_best_order_weight(data)
+    layer, terms = data.layer(), [{"scorer": "mpu", "weight": 1.0}, *backbone.distance_terms(columns)]
+    head = Head(EVIDENCE, layer, {"fusion": {"terms": terms}})
+
+    sets = [scored_set("training clips", "train", examples, groups, head.outputs(clips))]
+    if unknown:
+        outputs = head.outputs([embedded[example.digest] for example in unknown])
+        sets.append(scored_set("unknown clips", "unknown", unknown, np.arange(len(unknown)), outputs))
+    held_out, folds = cross_validated_sets(data, sets[0], class_names)
+    scorer = scorer_named(options.scorer, head.scorer_settings)
+    scores = Scores(
+        class_names=class_names,
+        sets=(*sets, *held_out),
+        scorer=scorer.name,
+        methods={f"UCE + {scorer.title}": scorer.name},
+        evidence=EVIDENCE,
+        last_layer={"weight": layer.weight, "bias": layer.bias},
+        threshold_from="calibration",
+        keep=options.keep,
+        run={"method": "UCE", "backbone": backbone.name},
+        scorer_settings=head.scorer_settings,
+        folds=folds,
+    )
+    result = evaluate_method(scores, scorer.title, scorer.name)
+    assert result.threshold is not None
+    training = {
+        "preset": options.preset,
+        "clip_s": float(np.median([clip["duration_s"] for clip in clips])),
+        "order_weight": data.order_weight,
+        "estimate": estimate_of(scores, result, notes.texts),
+    }
+    return Model(
+        class_names, backbone, head, scorer.fit(scores), result.threshold, options.keep, training
+    ), scores
+
+
+def _not_among(unknown: list[Example], examples: list[Example], note: Notes) -> list[Example]:
+    known = {example.digest for example in examples}
+    if both := [example.name for example in unknown if example.digest in known]:
+        note(f"Left out of the unknown clips, since they are training clips too: {some(both)}.")
+    return [example for example in unknown if example.digest not in known]
+
+
+def _recordings(
+    examples: list[Example], labels: np.ndarray, scenes: np.ndarray, class_names: tuple[str, ...], note: Notes
+) -> np.ndarray:
+    parted: set[int] = set()
+    groups = find_recordings([each.group for each in examples], labels, scenes, on_limit=parted.update)
+    if parted:
+        names = some([repr(class_names[label]) for label in sorted(parted)])
+        note(
+            f"Over a third of the clips of {names} look alike, as from one fixed camera, so some held-out "
+            "clips had a look-alike among the training clips. The estimate and the threshold hold for that "
+            "setting only. To allow for new people or places, give a group column or --group-pattern."
+        )
+    return groups
+
+
+def _splittable(
+    groups: np.ndarray, labels: np.ndarray, class_names: tuple[str, ...], note: Notes
+) -> np.ndarray:
+    """The groups to make folds of. A class with one recording is split by clip, as it cannot be held out."""
+    single = [label for label in range(len(class_names)) if len(set(groups[labels == label])) == 1]
+    if single:
+        note(
+            f"All clips of {some([repr(class_names[label]) for label in single])} come from one recording. "
+            "Clips from other recordings will be misnamed and rejected more often than the estimate says."
+        )
+    return np.where(np.isin(labels, single), len(groups) + np.arange(len(groups)), groups)

@@ -1,0 +1,55 @@
+"""The score file of a fit: the training clips, and how heads that had not seen them scored them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mpu_action.arrays import Arrays
+from mpu_action.fit.cross_validation import EVIDENCE, Fold, TrainingSet
+from mpu_action.labels.examples import Example
+from mpu_action.scoring.probabilities import softmax
+from mpu_action.scoring.scores import Role, ScoredSet
+
+
+def scored_set(
+    name: str, role: Role, examples: Sequence[Example], groups: np.ndarray, outputs: Arrays
+) -> ScoredSet:
+    class_names, labels = np.unique([example.label for example in examples], return_inverse=True)
+    ids, root = [example.name for example in examples], None
+    if all(isinstance(example.video, Path) for example in examples):
+        paths = [os.path.abspath(name) for name in ids]  # noqa: PTH100 (links keep their own names)
+        root = os.path.commonpath([Path(path).parent for path in paths])
+        ids = [Path(path).relative_to(root).as_posix() for path in paths]
+    stored = {name: outputs[name] for name in ("features", "logits", "probabilities")}
+    own_names = tuple(class_names.tolist()) if role == "unknown" else ()
+    return ScoredSet(name, role, np.array(ids), groups.astype(str), labels, stored, own_names, root)
+
+
+def cross_validated_sets(
+    data: TrainingSet, train: ScoredSet, class_names: tuple[str, ...]
+) -> tuple[list[ScoredSet], np.ndarray]:
+    """The held-out clips and, given enough classes, the left-out actions; and `Scores.folds` for them."""
+    by_recording, by_class = data.recording_folds(), list(data.class_folds())
+    if sum(fold.known.sum() for fold in by_class) < 2 or not all(fold.trained_on.any() for fold in by_class):
+        by_class = []
+    folds = [*by_recording, *by_class]
+    logits = np.stack([data.logits(fold) for fold in folds])
+
+    def scored(name: str, role: Role, some: list[Fold], first: int) -> ScoredSet:
+        masks = np.stack([fold.unknown if role == "unknown" else fold.known for fold in some])
+        rows, numbers = np.nonzero(masks.T)
+        outputs = {"train_row": rows, "fold": numbers + first, "logits": logits[numbers + first, rows]}
+        outputs["probabilities"] = softmax(EVIDENCE.log_alpha(outputs["logits"]))
+        part = train if len(rows) == len(train.ids) else train.take(rows)
+        names = class_names if role == "unknown" else ()
+        return replace(part, name=name, role=role, outputs=part.outputs | outputs, class_names=names)
+
+    held_out = scored("held-out clips", "known", by_recording, 0)
+    sets = [held_out, replace(held_out, name="calibration clips", role="calibration")]
+    if by_class:
+        sets.append(scored("left-out actions", "unknown", by_class, len(by_recording)))
+        sets.append(scored("clips beside left-out actions", "reference", by_class, len(by_recording)))
+    return sets, np.stack([fold.trained_on for fold in folds])

@@ -1,0 +1,57 @@
+"""The choices that `fit` takes, checked before any work."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.catalogue import backbone_named, preset_backbone
+from mpu_action.errors import InputError
+from mpu_action.model.model import check_thresholded
+from mpu_action.scoring.scorer import SCORERS, scorer_named
+
+_CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".safetensors")
+_HEAD_OUTPUTS = {"features", "logits", "probabilities", "log_alpha"}
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    preset: str | None
+    backbone: str | None  # in place of a preset
+    scorer: str
+    keep: float
+    cache: Path
+
+    def __post_init__(self) -> None:
+        if self.preset is not None and self.backbone is not None:
+            raise InputError("a preset is a choice of backbone, so give either a preset or a backbone")
+        if not 0 < self.keep < 1:
+            raise InputError(f"the share to keep is {self.keep:g}; it must lie between 0 and 1, such as 0.95")
+        if self.scorer in SCORERS:
+            check_thresholded(scorer_named(self.scorer))
+        if self.scorer not in (served := served_scorers()):
+            raise InputError(
+                f"fit's head cannot serve the scorer {self.scorer!r}; choose from {', '.join(served)}"
+            )
+
+    def make_backbone(self) -> Backbone:
+        if self.backbone is None:
+            return preset_backbone(str(self.preset))
+        if names_a_checkpoint(self.backbone):
+            from mpu_action.model.from_training import backbone_of_checkpoint
+
+            return backbone_of_checkpoint(self.backbone)
+        return backbone_named(self.backbone)
+
+
+def served_scorers() -> list[str]:
+    """The scorers that take a threshold, and need no more than a linear evidential head gives."""
+    scorers = map(scorer_named, SCORERS)
+    return [
+        each.name
+        for each in scorers
+        if not each.decides and {*each.reads, *each.learns_from} <= _HEAD_OUTPUTS
+    ]
+
+
+def names_a_checkpoint(backbone: str) -> bool:
+    return Path(backbone).is_file() or Path(backbone).suffix.lower() in _CHECKPOINT_SUFFIXES

@@ -1,1 +1,0 @@
-"""Describing a clip by what an image network sees in its moving parts. No mm* package is imported."""

@@ -1,0 +1,125 @@
+"""The open-set tasks that are made from UCF-101 and HMDB-51."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpu_action.errors import InputError
+from mpu_action.labels import official
+from mpu_action.labels.lists import HMDB51_CLASSES, ListedClip, numbered, recording_of
+from mpu_action.labels.prepared import ClipList, PreparedDataset, list_file
+
+_NEAR_KNOWN = ("BodyWeightSquats", "HandstandPushups", "JumpRope", "JumpingJack", "PullUps", "PushUps")
+_NEAR_UNKNOWN = ("HandstandWalking", "Lunges", "TrampolineJumping", "WallPushups")
+_FAR_UNKNOWN = (
+    *("catch", "climb_stairs", "golf", "jump", "kick_ball", "pick"),
+    *("pour", "push", "run", "shoot_bow", "sit", "wave"),
+)
+
+
+@dataclass(frozen=True)
+class Task:
+    """The known classes of UCF-101 (None: all), and the unknown ones, of HMDB-51 or of UCF-101 too."""
+
+    known: Sequence[str] | None
+    unknown: Sequence[str]
+    unknown_from_hmdb51: bool
+
+
+TASKS = {
+    "full": Task(None, HMDB51_CLASSES, unknown_from_hmdb51=True),
+    "far": Task(_NEAR_KNOWN + _NEAR_UNKNOWN, _FAR_UNKNOWN, unknown_from_hmdb51=True),
+    "near": Task(_NEAR_KNOWN, _NEAR_UNKNOWN, unknown_from_hmdb51=False),
+}
+
+
+def build_task(
+    task: Task, split: int, root: Path | None, folders: Mapping[official.Part, Path | None], out: Path
+) -> tuple[PreparedDataset, dict[str, list[Path]]]:
+    """List a task's videos, for writing to `out`. Parts that `folders` does not give are sought in `root`.
+
+    Returns:
+        The data set of the videos that are present, and for each of its lists the paths that are missing.
+    """
+
+    def locate(part: official.Part) -> Path:
+        return part.locate(root, folders.get(part))
+
+    ucf101, splits = official.VideoFolder(locate(official.UCF101_VIDEOS)), locate(official.UCF101_SPLITS)
+    train, test = (official.ucf101_videos(splits, subset, split) for subset in ("train", "test"))
+    needed = [*(task.known or ()), *(() if task.unknown_from_hmdb51 else task.unknown)]
+    if absent := [name for name in needed if name not in train]:
+        raise InputError(f"{splits / 'classInd.txt'} lacks classes that this task needs: {', '.join(absent)}")
+    known = [name for name in train if task.known is None or name in task.known]
+
+    sources = {"train": (ucf101, [(name, train[name]) for name in known])}
+    sources["known"] = (ucf101, [(name, test[name]) for name in known])
+    if task.unknown_from_hmdb51:
+        hmdb51, splits = official.VideoFolder(locate(official.HMDB51_VIDEOS)), locate(official.HMDB51_SPLITS)
+        sources["unknown"] = (
+            hmdb51,
+            [(c, official.hmdb51_test_videos(splits, c, split)) for c in task.unknown],
+        )
+    else:
+        sources["unknown"] = (ucf101, [(name, test[name]) for name in task.unknown])
+
+    lists, missing = {}, {}
+    for role, (videos, classes) in sources.items():
+        entries, missing[role] = _find_videos(videos, classes)
+        if not entries:
+            packed = " Unpack its .rar archives first." if any(videos.root.glob("*.rar")) else ""
+            raise InputError(f"{videos.root} holds none of the {len(missing[role]):,} {role} videos.{packed}")
+        lists[role] = ClipList(list_file(out, role), videos.root, numbered(entries))
+    return PreparedDataset(known, list(task.unknown), lists), missing
+
+
+def _find_videos(
+    videos: official.VideoFolder, classes: Sequence[tuple[str, list[str]]]
+) -> tuple[list[tuple[str, int]], list[Path]]:
+    entries, missing = [], []
+    for label, (class_name, names) in enumerate(classes):
+        for name in names:
+            if path := videos.find(class_name, name):
+                entries.append((path, label))
+            else:
+                missing.append(videos.root / class_name / name)
+    return entries, missing
+
+
+def with_calibration(dataset: PreparedDataset, share: float) -> PreparedDataset:
+    """Move about `share` of each class's training clips to a calibration list, in whole recordings.
+
+    A class gives up at least one recording, and never its last. The choice depends on the names alone.
+    """
+    train = dataset.lists["train"]
+    by_class: dict[int, Counter[str]] = {}
+    for clip in train.clips:
+        by_class.setdefault(clip.label, Counter())[recording_of(clip.path)] += 1
+    held_out = {recording for sizes in by_class.values() for recording in _choose_recordings(sizes, share)}
+    if not held_out:
+        raise InputError("nothing can be held out: no class has training clips from two recordings")
+
+    def part(role: str, clips: list[ListedClip]) -> ClipList:
+        return ClipList(
+            list_file(train.file.parent, role), train.root, numbered((c.path, c.label) for c in clips)
+        )
+
+    lists = {
+        "train": part("train", [c for c in train.clips if recording_of(c.path) not in held_out]),
+        "calibration": part("calibration", [c for c in train.clips if recording_of(c.path) in held_out]),
+    }
+    lists |= {role: clips for role, clips in dataset.lists.items() if role not in lists}
+    return PreparedDataset(dataset.class_names, dataset.unknown_class_names, lists)
+
+
+def _choose_recordings(sizes: Counter[str], share: float) -> list[str]:
+    wanted = share * sizes.total()
+    chosen: list[str] = []
+    for recording in sorted(sizes, key=lambda name: hashlib.sha256(name.encode()).digest())[:-1]:
+        if chosen and wanted < sizes[recording] / 2:
+            break
+        chosen.append(recording)
+        wanted -= sizes[recording]
+    return chosen

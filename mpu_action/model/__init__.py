@@ -1,0 +1,1 @@
+"""The saved model: its parts, its folder and its answers."""

@@ -1,0 +1,137 @@
+"""A model on disk: `model.json`, `backbone.safetensors` and `head.safetensors`. Reading one runs no code."""
+
+import json
+import math
+import os
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from mpu_action.arrays import Arrays, add_prefix, strip_prefix
+from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.catalogue import restore_backbone
+from mpu_action.errors import InputError
+from mpu_action.files import set_aside, write_bytes, write_text
+from mpu_action.formats import (
+    EXPORT,
+    MANIFEST,
+    REPORT,
+    checked_bytes,
+    damage_reported,
+    is_model_folder,
+    read_versioned,
+    sha256,
+    versioned_text,
+)
+from mpu_action.model.head import Head, LinearLayer
+from mpu_action.model.model import Model
+from mpu_action.model.version1 import parts_of_version_1
+from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.scorer import Scorer, scorer_named
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a folder that cannot be written, before the long work that would end in it."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing}: this is a file, and a model is a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{existing}: no permission to write the model here")
+
+
+def write_model(folder: Path, model: Model) -> None:
+    """Write a model into a folder. One that is already there moves to a sub-folder."""
+    check_destination(folder)
+    if model.exported_from is not None:
+        model = _without_export(*model.exported_from)
+    contents = {
+        part: save({name: np.require(values, requirements="C") for name, values in arrays.items()})
+        for part, arrays in (("backbone", model.backbone.weights), ("head", _head_arrays(model)))
+    }
+    manifest = {
+        "class_names": list(model.class_names),
+        "threshold": model.threshold,
+        "keep": model.keep,
+        "training": model.training,
+        "backbone": model.backbone.record(),
+        "head": {
+            "classes": len(model.class_names),
+            "evidence": model.head.evidence and asdict(model.head.evidence),
+            "layer": model.head.layer and model.head.layer.record(),
+            "scorer": model.scorer.name,
+            "scorer_settings": model.head.scorer_settings,
+        },
+        "sha256": {part: sha256(content) for part, content in contents.items()},
+    }
+    text = versioned_text("model", manifest)
+    # The manifest is first out and last in, so an interrupted save never leaves a folder that loads.
+    set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in contents), REPORT, EXPORT])
+    for part, content in contents.items():
+        write_bytes(folder / f"{part}.safetensors", content)
+    write_text(folder / MANIFEST, text)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not is_model_folder(folder):
+        problem = f"not a model's folder, as it has no {MANIFEST}" if folder.exists() else "no such folder"
+        raise InputError(f"{folder}: {problem}. `mpu-action fit` makes one")
+    return read_versioned(folder / MANIFEST, "model")
+
+
+def read_model(folder: Path, with_backbone_weights: bool = True) -> Model:
+    manifest = read_manifest(folder)
+
+    def read(part: str) -> Arrays:
+        return load(checked_bytes(folder / f"{part}.safetensors", manifest["sha256"][part]))
+
+    with damage_reported(folder / MANIFEST):
+        names, threshold = manifest["class_names"], float(manifest["threshold"])
+        if not math.isfinite(threshold):
+            raise ValueError(f"the threshold is {threshold}")
+        if not isinstance(names, list) or len(names) != manifest["head"]["classes"]:
+            raise ValueError(f"class_names must list {manifest['head']['classes']} names")
+        read_parts = parts_of_version_1 if manifest["version"] == 1 else _parts
+        backbone, head, scorer = read_parts(manifest, read, with_backbone_weights)
+        return Model(
+            tuple(map(str, names)), backbone, head, scorer, threshold, manifest["keep"], manifest["training"]
+        )
+
+
+def _head_arrays(model: Model) -> Arrays:
+    layer = {} if model.head.layer is None else model.head.layer.arrays()
+    name = np.frombuffer(model.scorer.name.encode(), np.uint8)  # to notice another in an edited manifest
+    return {**layer, "scorer": name, **add_prefix("scorer.", model.scorer.state)}
+
+
+def _parts(
+    manifest: dict[str, Any], read: Callable[[str], Arrays], with_weights: bool
+) -> tuple[Backbone, Head, Scorer]:
+    record, arrays = manifest["head"], read("head")
+    if arrays["scorer"].tobytes().decode() != record["scorer"]:
+        raise ValueError(f"the head was not fitted for the scorer {record['scorer']!r}")
+    evidence = record["evidence"] and Evidence(**record["evidence"])
+    layer = record["layer"] and LinearLayer.restore(record["layer"], arrays)
+    scorer = scorer_named(record["scorer"], record["scorer_settings"])
+    return (
+        restore_backbone(manifest["backbone"], read("backbone") if with_weights else {}),
+        Head(evidence, layer, record["scorer_settings"]),
+        replace(scorer, state=strip_prefix("scorer.", arrays)),
+    )
+
+
+def identity(folder: Path) -> str:
+    """A hash of all that decides a model's answers but the threshold and the names, which users may edit."""
+    manifest = read_manifest(folder)
+    decisive = [manifest.get(key) for key in ("backbone", "head", "sha256")]
+    return sha256(json.dumps(decisive, sort_keys=True).encode())
+
+
+def _without_export(source: Path, loaded_identity: str) -> Model:
+    """The model as its folder has it, since an export holds no weights to save."""
+    if identity(source) != loaded_identity:
+        raise InputError(f"{source}: another model was saved there since this one was loaded from it")
+    return read_model(source)

@@ -1,0 +1,70 @@
+"""Opening a model on the fastest path that its folder and this machine have."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from mpu_action.arrays import Arrays
+from mpu_action.backbones import engines
+from mpu_action.backbones.engines import RUNTIMES
+from mpu_action.errors import InputError
+from mpu_action.formats import EXPORT
+from mpu_action.model.early_stop import EarlyStop
+from mpu_action.model.export_folder import has_export, read_export, read_graph
+from mpu_action.model.folder import identity, read_model
+from mpu_action.model.model import Model
+from mpu_action.notes import Notes
+from mpu_action.video.workers import worker_count
+
+
+def open_model(folder: Path, runtime: str) -> Model:
+    if runtime not in RUNTIMES:
+        raise InputError(f"the runtime is {runtime!r}; choose from {', '.join(RUNTIMES)}")
+    if runtime == "torch" or (runtime == "auto" and not has_export(folder)):
+        model = read_model(folder)
+        if not find_spec("torch"):
+            raise InputError(f"{folder}: torch is not installed, and only an export runs without it")
+        return model
+    model = read_model(folder, with_backbone_weights=False)
+    if not has_export(folder):
+        raise InputError(f"{folder}: {runtime} needs an export, which `mpu-action export` adds to the model")
+    try:
+        return _exported(model, folder, engines.first_working(runtime))
+    except InputError as error:
+        if runtime != "auto" or not find_spec("torch"):
+            raise
+        Notes(quiet=False)(f"Predicting with torch, which is slower: {error}.")
+        return read_model(folder)
+
+
+def _exported(model: Model, folder: Path, engine: str) -> Model:
+    export = read_export(folder)
+    precision, threshold = export.precision, model.threshold + export.threshold_shift
+    if cause := engines.why_not(precision, engine):
+        Notes(quiet=False)(f"Predicting in float32, with the threshold for that: {cause}.")
+        precision, threshold = "float32", model.threshold
+    session = _CompiledMeanwhile(folder / EXPORT, engine, read_graph(folder, precision), precision)
+    model = replace(model, threshold=threshold, exported_from=(folder.absolute(), identity(folder)))
+    stop = EarlyStop(export.early_stop, model).first_decided if export.early_stop else None
+    return replace(model, backbone=model.backbone.with_session(session, stop))
+
+
+class _CompiledMeanwhile:
+    """A session that compiles while the first video is decoded."""
+
+    def __init__(self, place: Path, engine: str, graph: bytes, precision: str) -> None:
+        self._place, thread = place, ThreadPoolExecutor(1)
+        self._session = thread.submit(engines.open_session, engine, graph, precision, worker_count())
+        thread.shutdown(wait=False)
+
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        try:
+            return self._session.result()(inputs)
+        except Exception as error:  # each engine has errors of its own
+            raise InputError(
+                f"{self._place}: it does not run here ({engines.cause_of(error)}); try another --runtime"
+            ) from None

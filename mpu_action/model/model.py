@@ -1,0 +1,95 @@
+"""One model, whether `fit` or `train` made it: a backbone, a head, a scorer and a threshold."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.embedding import embed_videos
+from mpu_action.errors import InputError
+from mpu_action.formats import MANIFEST
+from mpu_action.model.head import Head
+from mpu_action.scoring.answers import Answers
+from mpu_action.scoring.scorer import Scorer
+from mpu_action.video.errors import VideoError
+from mpu_action.video.sources import Video
+from mpu_action.video.workers import Workers
+
+_DEFAULT_CLIP_S = 3.0  # about what most action data sets and video networks take
+_LONG_IN_CLIPS = 4
+_LONG_S = 10.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one clip."""
+
+    path: str | None  # None for an array of frames
+    label: str | None  # None for unknown
+    closest: str  # the best known action, however unlikely
+    uncertainty: float
+    threshold: float  # the answer is unknown if the uncertainty is above it
+
+
+@dataclass(frozen=True)
+class Model:
+    class_names: tuple[str, ...]
+    backbone: Backbone
+    head: Head
+    scorer: Scorer
+    threshold: float
+    keep: float
+    training: dict[str, Any] = field(default_factory=dict)  # JSON values: how it was made
+    # Where an export stands in for the backbone and the threshold: the model's folder and its identity.
+    exported_from: tuple[Path, str] | None = None
+
+    def answers(self, clips: Sequence[Arrays]) -> Answers:
+        """The answers for N clips, from what the backbone gave for each."""
+        outputs = self.head.outputs(clips)
+        answers = self.scorer.answers(outputs, self.scorer.uncertainty(outputs))
+        return answers.decided(self.threshold, len(self.class_names))
+
+    def predict(self, clip: Arrays, video: Video | None = None) -> Prediction:
+        """The answer for one clip, with the names of its classes."""
+        answers = self.answers([clip])
+        assert answers.decisions is not None
+        return Prediction(
+            path=str(video) if isinstance(video, Path) else None,
+            label=(*self.class_names, None)[answers.decisions[0]],
+            closest=self.class_names[answers.predictions[0]],
+            uncertainty=float(answers.uncertainty[0]),
+            threshold=self.threshold,
+        )
+
+    def predict_videos(
+        self, videos: Iterable[Video | VideoError], workers: Workers
+    ) -> Iterator[tuple[Prediction | VideoError, float]]:
+        """Each video's answer and its length in seconds, in order. An unreadable one gives its error."""
+        for video, clip in embed_videos(self.backbone, videos, workers):
+            if isinstance(clip, VideoError):
+                yield clip, 0.0
+            else:
+                assert not isinstance(video, VideoError)
+                yield self.predict(clip, video), clip["duration_s"].item()
+
+    @property
+    def clip_s(self) -> float:
+        """How long its training clips lasted, or a usual length if the model does not say."""
+        stored = self.training.get("clip_s")
+        if stored is not None and not (isinstance(stored, int | float) and 0 < stored < math.inf):
+            raise InputError(f"the model's {MANIFEST} is damaged: clip_s is {stored!r}, not a length of time")
+        return stored or _DEFAULT_CLIP_S
+
+    def is_long(self, duration_s: float) -> bool:
+        """Whether a video of this length probably holds several actions."""
+        return duration_s > max(_LONG_S, _LONG_IN_CLIPS * self.clip_s)
+
+
+def check_thresholded(scorer: Scorer) -> None:
+    if scorer.decides:
+        raise InputError(
+            f"a model answers by a threshold, and {scorer.title} has none: choose another scorer"
+        )

@@ -1,0 +1,25 @@
+"""The warnings and progress that a long job shows while it works."""
+
+import sys
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from mpu_action.progress import progress_bar
+from mpu_action.text import printable
+
+
+@dataclass
+class Notes:
+    """Call it with a warning, which is shown at once and kept for the report."""
+
+    quiet: bool
+    texts: list[str] = field(default_factory=list)
+
+    def __call__(self, text: str) -> None:
+        self.texts.append(printable(text))
+        if not self.quiet:
+            tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
+
+    def bar(self, description: str, total: int, done: int = 0) -> tqdm:
+        return tqdm(disable=True) if self.quiet else progress_bar(description, total, "clip", done)

@@ -1,1 +1,0 @@
-"""The user's model: fit, save, load and predict."""

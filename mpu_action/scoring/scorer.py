@@ -1,0 +1,184 @@
+"""The scorer interface, and the one registry that every command takes its scorers from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from mpu_action.arrays import Arrays
+from mpu_action.errors import InputError
+from mpu_action.scoring.answers import Answers, classify, has_dirichlet, with_dirichlet
+from mpu_action.scoring.folds import group_folds, match_quantiles
+from mpu_action.scoring.scores import ScoredSet, Scores
+
+_Rows = np.ndarray | slice
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Scorer(ABC):
+    """Turns a head's outputs into an uncertainty: higher is more likely unknown.
+
+    A sub-class gives its name, title and unit, names the outputs that it needs, and implements `uncertainty`
+    and perhaps `learn`. Any dataclass fields that it adds are its settings, and hold JSON values.
+    """
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    unit: ClassVar[str]  # what its uncertainty, and so its threshold, is
+    reads: ClassVar[tuple[str, ...]] = ()  # those of `ScoredSet.outputs` that `uncertainty` needs
+    learns_from: ClassVar[tuple[str, ...]] = ()  # those of the train set that `learn` needs
+    cross_fits: ClassVar[bool] = True  # it scores a training sample by a fit without that recording
+    decides: ClassVar[bool] = False  # it answers "unknown" with no threshold
+
+    state: Arrays = field(default_factory=dict, kw_only=True, repr=False)  # from `learn`; a model saves it
+
+    def learn(self, train: Arrays) -> Arrays:
+        """The state, from the train set's outputs and `labels`, and the last layer's `weight`."""
+        return {}
+
+    @abstractmethod
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        """The uncertainty (N,) of new samples. The outputs of an evidential head include `log_alpha`."""
+
+    def answers(self, outputs: Arrays, uncertainty: np.ndarray) -> Answers:
+        """The answers that go with an uncertainty. Most scorers leave naming the class to the head."""
+        return Answers(uncertainty, *classify(outputs))
+
+    def missing(self, scores: Scores, part: ScoredSet) -> str | None:
+        """What it needs to score this set and the run does not hold, or None."""
+        train = scores.with_role("train")
+        if cause := _missing_output(self.reads, scores, part):
+            return cause
+        if not self.learns_from:
+            return None
+        if not train:
+            return "the training set's features, and this run did not score its training set"
+        if len(np.unique(train[0].groups)) < 2 and scores.folds is None:
+            return "a training set of at least two recordings"
+        return _missing_output(self.learns_from, scores, train[0])
+
+    def lacks(self, scores: Scores, parts: Iterable[ScoredSet] | None = None) -> str | None:
+        """Why it cannot score `parts` (by default the known and unknown sets), or None if it can."""
+        if parts is None:
+            parts = [part for part in scores.sets if part.role in ("known", "unknown")]
+        return next(filter(None, (self.missing(scores, part) for part in parts)), None)
+
+    def fit(self, scores: Scores) -> "Scorer":
+        """This scorer with the state that it learns from a run."""
+        if cause := self.lacks(scores):
+            raise InputError(f"the {self.title} scorer needs {cause}")
+        return self._once(scores, "fit", lambda: self._fitted(scores))
+
+    def score(self, scores: Scores, part: ScoredSet) -> Answers:
+        """The answers for one set of the run that this scorer was fitted to."""
+        uncertainty = self.held_out_uncertainty(scores, part)
+        if part.role == "unknown" and part.is_cross_validated:  # its heads knew fewer classes
+            (reference,) = scores.with_role("reference")
+            scales = (self.held_out_uncertainty(scores, each) for each in (reference, scores.known))
+            uncertainty = match_quantiles(uncertainty, *scales)
+        return self.answers(outputs_of(scores, part), uncertainty)
+
+    def held_out_uncertainty(self, scores: Scores, part: ScoredSet) -> np.ndarray:
+        """A set's uncertainty (N,), with training samples scored by fits that left them out."""
+        if part.is_cross_validated:
+            return self._once(scores, "folds", lambda: self._cross_validated(scores))[part.name]
+        if part.role == "train" and self.learns_from and self.cross_fits:
+            return self._once(scores, "train", lambda: self._cross_fitted(scores, part))
+        return self.uncertainty(outputs_of(scores, part))
+
+    def _fitted(self, scores: Scores, rows: _Rows = _ALL, classes: _Rows = _ALL) -> "Scorer":
+        if not self.learns_from:
+            return self
+        (train,) = scores.with_role("train")
+        layer = {name: values[classes] for name, values in scores.last_layer.items()}
+        samples = {**outputs_of(scores, train, rows, classes), "labels": train.labels[rows]}
+        return replace(self, state=self.learn(samples | layer))
+
+    def _cross_fitted(self, scores: Scores, train: ScoredSet) -> np.ndarray:
+        folds, uncertainty = group_folds(train.groups, train.labels), np.empty(len(train.ids))
+        for fold in np.unique(folds):
+            out = folds == fold
+            uncertainty[out] = self._fitted(scores, ~out).uncertainty(outputs_of(scores, train, out))
+        return uncertainty
+
+    def _cross_validated(self, scores: Scores) -> Arrays:
+        """The uncertainty of each cross-validated set, from a fit to the samples of each fold's head."""
+        assert scores.folds is not None
+        parts = [part for part in scores.sets if part.is_cross_validated]
+        found = {part.name: np.empty(len(part.ids)) for part in parts}
+        for fold, rows in enumerate(scores.folds):
+            classes = np.unique(scores.with_role("train")[0].labels[rows])
+            fitted = self._fitted(scores, rows, classes)
+            for part in parts:
+                if (out := part.outputs["fold"] == fold).any():
+                    found[part.name][out] = fitted.uncertainty(outputs_of(scores, part, out, classes))
+        return found
+
+    def _once(self, scores: Scores, step: str, compute: Callable[[], Any]) -> Any:
+        if (key := (self.name, repr(self), step)) not in scores.memo:
+            scores.memo[key] = compute()
+        return scores.memo[key]
+
+
+SCORERS: dict[str, type[Scorer]] = {}
+_Class = TypeVar("_Class", bound=type[Scorer])
+
+
+def register_scorer(scorer: _Class) -> _Class:
+    """A class decorator that offers a scorer to all commands, under its name."""
+    if SCORERS.setdefault(scorer.name, scorer) is not scorer:
+        raise InputError(f"there is already a scorer named {scorer.name!r}")
+    return scorer
+
+
+class _Stored(Scorer):
+    """DEAR's result files come scored already. No model of ours can name this scorer."""
+
+    name, title, unit = "stored", "Stored", "the model's own uncertainty"
+    reads = ("uncertainty",)
+
+    def uncertainty(self, outputs: Arrays) -> np.ndarray:
+        return outputs["uncertainty"]
+
+
+STORED = _Stored.name
+
+
+def scorer_named(name: str, scorer_settings: Mapping[str, Any] | None = None) -> Scorer:
+    """A scorer that is not yet fitted, with the settings that `scorer_settings` holds under its name."""
+    if name != STORED and name not in SCORERS:
+        raise InputError(f"there is no scorer {name!r}; choose from {', '.join(SCORERS)}")
+    try:
+        return SCORERS.get(name, _Stored)(**(scorer_settings or {}).get(name, {}))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the settings of the scorer {name!r} are wrong: {error}") from None
+
+
+def applicable_scorers(scores: Scores) -> list[str]:
+    """The names of all scorers that have what they need."""
+    names = (STORED, *SCORERS)
+    return [name for name in names if not scorer_named(name, scores.scorer_settings).lacks(scores)]
+
+
+def outputs_of(scores: Scores, part: ScoredSet, rows: _Rows = _ALL, classes: _Rows = _ALL) -> Arrays:
+    """A set's outputs as scorers read them, for some of its rows and with the logits of some classes."""
+    outputs = {name: values[rows] for name, values in part.outputs.items()}
+    if "logits" in outputs:
+        outputs["logits"] = outputs["logits"][:, classes]
+    if "prediction" in outputs:  # DEAR's files have no array whose width tells K
+        outputs["class_count"] = np.array(len(scores.class_names))
+    return with_dirichlet(outputs, scores.evidence)
+
+
+def _missing_output(names: Iterable[str], scores: Scores, part: ScoredSet) -> str | None:
+    for name in names:
+        if name == "log_alpha" and not has_dirichlet(scores, part):
+            if "uncertainty" in part.outputs:
+                return "every class's α, and DEAR's files hold only the largest and the sum"
+            return "a Dirichlet, and this model is not evidential"
+        if name != "log_alpha" and name not in part.outputs:
+            return f"{name}, but the set {part.name!r} holds only {', '.join(part.outputs)}"
+    return None

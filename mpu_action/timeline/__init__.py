@@ -1,0 +1,1 @@
+"""`predict --timeline`: from a video of any length to its segments."""

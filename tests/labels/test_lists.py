@@ -1,0 +1,110 @@
+import pytest
+
+from mpu_action.errors import InputError
+from mpu_action.labels.lists import HMDB51_CLASSES, ListedClip, read_class_names, read_list, recording_of
+from mpu_action.text import read_text
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "list.txt").write_bytes(text.encode(encoding))
+        return tmp_path / "list.txt"
+
+    return save
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_text_reads_the_same_however_it_was_saved(saved, encoding, line_end):
+    text = "café – 1\nnaïve 2\n"
+    assert read_text(saved(text.replace("\n", line_end), encoding)) == text
+
+
+def test_what_is_not_text_is_named(tmp_path):
+    (tmp_path / "sheet.xlsx").write_bytes(b"PK\x03\x04\x14\x00\x00\x00\x08\x00\x00\x00" + bytes(range(256)))
+    (tmp_path / "picture.jpg").write_bytes(b"\xff\xd8\xff\xe0\x00\x10JFIF" + bytes(range(256)))
+    for name, cause in [
+        ("sheet.xlsx", "not a text file; in a spreadsheet, use Save As"),
+        ("picture.jpg", "not a text file in a known encoding"),
+        ("absent.txt", "no such file"),
+        (".", "cannot be read"),
+    ]:
+        with pytest.raises(InputError) as caught:
+            read_text(tmp_path / name)
+        assert str(caught.value).startswith(f"{tmp_path / name}: {cause}")
+
+
+def test_an_untidy_list_reads_like_a_clean_one(saved):
+    text = '\ufeffmy clips/take 2.avi 1\r\n\r\n  #1.avi\t0 \r\n \t\r\n"a, b.avi"  2\r\nRun\\c.avi 0'
+    assert read_list(saved(text), 3) == [
+        ListedClip("my clips/take 2.avi", 1, 1),
+        ListedClip("#1.avi", 0, 3),
+        ListedClip("a, b.avi", 2, 5),
+        ListedClip("Run/c.avi", 0, 6),
+    ]
+
+
+@pytest.mark.parametrize("row", ["{},{}", "{};{};;", '"{}"\t"{}"', "{} {}.0", '"{}", {},'])
+def test_a_list_from_a_spreadsheet_or_pandas_reads_like_a_clean_one(saved, row):
+    clips = [("take 2,1.avi", 1), ("b;.avi", 10)]
+    text = "\n".join([*(row.format(*clip) for clip in clips), ";;", ",,"])
+    assert [(clip.path, clip.label) for clip in read_list(saved(text), 11)] == clips
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("b.avi", "expected a video's path"),
+        ("2", "expected a video's path"),
+        ("b.avi run", "expected a video's path"),
+        ("b.avi 1.5", "expected a video's path"),
+        ("path,label", "expected a video's path"),
+        ("b.avi 3", "label 3 is out of range: 3 classes have the labels 0 to 2"),
+        ("b.avi -1", "label -1 is out of range"),
+    ],
+)
+def test_a_bad_line_is_refused_with_its_place(saved, line, cause):
+    with pytest.raises(InputError, match=f"list.txt, line 3: {cause}"):
+        read_list(saved(f"a.avi 0\n\n{line}\n"), 3)
+
+
+def test_empty_files_are_refused(saved):
+    with pytest.raises(InputError, match=r"list\.txt: the file is empty"):
+        read_list(saved("\n \n"), 3)
+    with pytest.raises(InputError, match="file is empty"):
+        read_class_names(saved(""))
+
+
+def test_class_names_keep_their_order_and_must_differ(saved):
+    assert read_class_names(saved("\ufeffsit down \r\n\r\n走る\r\n2\r\n")) == ["sit down", "走る", "2"]
+    assert read_class_names(saved('Cafe\u0301;;\n"sit, slowly",\n;;')) == ["Café", "sit, slowly"]
+    with pytest.raises(InputError, match="line 3: the class 'run' is already on line 1"):
+        read_class_names(saved("run\nsit\nrun\n"))
+
+
+@pytest.mark.parametrize(
+    ("path", "recording"),
+    [
+        ("PullUps/v_PullUps_g08_c01.avi", "v_PullUps_g08"),
+        ("v_PullUps_g08_c04.mp4", "v_PullUps_g08"),
+        ("PushUps/v_PushUps_g08_c01.avi", "v_PushUps_g08"),
+        ("golf/Golf_Swing_#6Iron_golf_f_cm_np1_fr_med_2.avi", "Golf_Swing_#6Iron"),
+        ("kick_ball/FOOT_2009_kick_ball_f_cm_np1_ba_bad_1.avi", "FOOT_2009"),
+        ("draw_sword/Iaido_draw_sword_u_nm_np1_le_goo_10.avi", "Iaido"),
+        ("run/take_1.mp4", "run/take_1.mp4"),
+    ],
+)
+def test_recording_of(path, recording):
+    assert recording_of(path) == recording
+
+
+def test_every_official_hmdb51_name_gives_its_source_video(shared_data):
+    files = sorted((shared_data / "video" / "testTrainMulti_7030_splits").iterdir())
+    classes = [file.name.removesuffix("_test_split1.txt") for file in files]
+    assert sorted(classes) == list(HMDB51_CLASSES)
+    for class_name, file in zip(classes, files, strict=True):
+        for clip in read_list(file, 3):
+            assert recording_of(clip.path) == clip.path.rsplit("_", 6)[0].removesuffix(f"_{class_name}")
