@@ -34,7 +34,7 @@ from mpu_action.video.reader import VideoReader
 
 TICK = Fraction(1, 30_000)
 HD_FPS = 30
-# The first is a video, and is held to the target. The others are `without_cuts`.
+# The first is a video. The others are `without_cuts`.
 JOINS = ("shuffled", "shuffled-no-cuts", "recordings-no-cuts")
 
 
@@ -121,7 +121,7 @@ def accuracy(bench: Bench, root: Path, joins: list[str]) -> Table:
         rows.append(row(name, clips, [each.start_s for each in segments], [each.label for each in segments]))
     header = ("Answers", "Time right", "of known", "of unknown", "Changes", "True changes")
     title = f"Preset {bench.preset}: {len(clips)} clips, {sum(lengths_s):.0f} s"
-    return Table(title, header, tuple(rows), ("Target: shuffled is within 8 points of clip by clip.",))
+    return Table(title, header, tuple(rows))
 
 
 def at_hd_rate(clips: list[Path]) -> Iterator[tuple[float, np.ndarray]]:
@@ -198,8 +198,7 @@ def hour(bench: Bench, root: Path, minutes: int) -> Table:
         for name, short in short_run.items()
     )
     title = f"Preset {bench.preset}, 720p at {HD_FPS} frames a second, {os.cpu_count()} cores"
-    note = "Targets: memory at most 1.1 times the minute's; for the fast preset, faster than real time."
-    return Table(title, ("Figure", "1 minute", f"{minutes} minutes", "Ratio"), rows, (note,))
+    return Table(title, ("Figure", "1 minute", f"{minutes} minutes", "Ratio"), rows)
 
 
 def main() -> None:
