@@ -121,7 +121,9 @@ def test_the_names_of_discovered_groups():
 
 def test_cached_features_are_todays_unless_the_cache_has_a_new_version(tmp_path):
     backbone = read_model(Path("fitted_model_v2")).backbone
-    cache = FeatureCache(shutil.copytree("cache_v2", tmp_path / "cache"), backbone)
+    for sample in ("cache_v1", "cache_v2"):  # the entries of an earlier version are passed by
+        shutil.copytree(sample, tmp_path, dirs_exist_ok=True)
+    cache = FeatureCache(tmp_path, backbone)
     (clip,) = (each for each in Path("prepared_v1/train").rglob("*.mkv") if cache.has(content_digest(each)))
     with Workers() as workers:
         ((_, features),) = embed_videos(backbone, [clip], workers)

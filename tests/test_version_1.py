@@ -85,6 +85,5 @@ def test_fine_tuned_weights_keep_their_fusion(weights, tmp_path):
 def test_a_score_file_under_each_scorer(scorer, pinned):
     result = evaluate(load_scores("variants_v1/tsm_scores.npz"), [scorer]).main
     found = [*result.answers["known"].uncertainty, *result.answers["unknown"].uncertainty]
-    assert [result.threshold, *found] == pytest.approx(
-        [pinned["threshold"], *pinned["uncertainty"]], rel=1e-5
-    )
+    assert found == pytest.approx(pinned["uncertainty"], rel=1e-5)
+    assert result.threshold == (pinned["threshold"] and pytest.approx(pinned["threshold"], rel=1e-5))

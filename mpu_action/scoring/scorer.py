@@ -56,7 +56,7 @@ class Scorer(ABC):
             return None
         if not train:
             return "the training set's features, and this run did not score its training set"
-        if len(np.unique(train[0].groups)) < 2 and scores.folds is None:
+        if len(np.unique(train[0].groups)) < 2 and (scores.folds is None or part.role == "train"):
             return "a training set of at least two recordings"
         return _missing_output(self.learns_from, scores, train[0])
 

@@ -40,14 +40,14 @@ def assert_agrees_with_test(folder):
     evaluation, model = evaluate(load_scores(folder / "scores.npz")), Recognizer.load(folder / "model")
     assert model.threshold == evaluation.main.threshold
     for part in (evaluation.scores.known, *evaluation.scores.with_role("unknown")):
-        answers, answers = (
+        answers, expected = (
             model.predict(Path(part.root, each) for each in part.ids),
             evaluation.main.answers[part.name],
         )
         np.testing.assert_allclose(
-            [each.uncertainty for each in answers], answers.uncertainty, rtol=1e-3, atol=1e-2
+            [each.uncertainty for each in answers], expected.uncertainty, rtol=1e-3, atol=1e-2
         )
-        assert [each.label for each in answers] == [(*model.class_names, None)[i] for i in answers.decisions]
+        assert [each.label for each in answers] == [(*model.class_names, None)[i] for i in expected.decisions]
 
 
 def test_a_tested_checkpoint_predicts_as_it_tested(tested):
