@@ -30,8 +30,7 @@ from mpu_action.speed import reuse_freed_memory
 
 # An operator counts for the first part that has a word of its name.
 PARTS = {
-    "convolution, direct": ("convolution",),
-    "matrix products (Winograd)": ("mm",),
+    "convolution": ("convolution",),
     "batch norm": ("batch_norm",),
     "copies and the shift": ("copy", "cat", "Shift", "fill", "zero"),
     "optimiser and clipping": ("adam", "sgd", "vector_norm", "foreach"),

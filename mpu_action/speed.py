@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-from typing import Any
 
 import torch
 from torch import nn
@@ -26,12 +25,6 @@ def use_channels_last(model: nn.Module) -> None:
             module.weight.data = module.weight.data.to(memory_format=layout)
 
 
-def folded_weights(convolution: Any, norm: Any) -> tuple[nn.Parameter, nn.Parameter]:
-    """The weight and bias of one convolution that does the work of both."""
-    statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-    return fuse_conv_bn_weights(convolution.weight, convolution.bias, *statistics)
-
-
 def fold_batch_norm(convolution: nn.Module, owner: nn.Module, norm_name: str) -> None:
     """Moves the batch norm that alone reads `convolution` into its weights. The model can no longer train."""
     norm = getattr(owner, norm_name)
@@ -40,7 +33,10 @@ def fold_batch_norm(convolution: nn.Module, owner: nn.Module, norm_name: str) ->
         and type(norm) in (nn.BatchNorm2d, nn.BatchNorm3d)  # sub-classes may hold an activation too
         and norm.track_running_stats
     ):
-        convolution.weight, convolution.bias = folded_weights(convolution, norm)
+        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        convolution.weight, convolution.bias = fuse_conv_bn_weights(
+            convolution.weight, convolution.bias, *statistics
+        )
         setattr(owner, norm_name, nn.Identity())
 
 

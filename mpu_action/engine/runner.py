@@ -22,7 +22,6 @@ from mpu_action.engine.config import RunConfig
 from mpu_action.engine.processes import check_launcher, join_processes
 from mpu_action.errors import InputError
 from mpu_action.files import write_text
-from mpu_action.models.quick_training import use_quick_training
 from mpu_action.models.temporal_shift import use_quick_shift
 from mpu_action.speed import reuse_freed_memory, use_channels_last
 
@@ -86,7 +85,6 @@ def tune_model(model: nn.Module, config: RunConfig) -> None:
     use_quick_shift(model)
     if config.get("channels_last"):  # not by default, since some stock models call `view` on activations
         use_channels_last(model)
-        use_quick_training(model)
 
 
 def _is_worth_showing(record: logging.LogRecord) -> bool:
