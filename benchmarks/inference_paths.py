@@ -41,6 +41,8 @@ def report_split(steps: Sequence[Any], model: Any, video: str) -> None:
         start = time.perf_counter()
         with torch.no_grad():
             result = function(argument)
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
         seconds[part] += time.perf_counter() - start
         return result
 
@@ -84,8 +86,9 @@ def stock_inference(model: Path, videos: list[str]) -> None:
     config = stock_config(model)
     from mmaction.apis import inference_recognizer, init_recognizer
     from mmengine.dataset import Compose
+    from mmengine.device import get_device
 
-    network = init_recognizer(config, str(model.with_suffix(".pth")), device="cpu")
+    network = init_recognizer(config, str(model.with_suffix(".pth")), device=get_device())
     for video in videos[:1] + videos:
         inference_recognizer(network, video)
     report_split(Compose(config.test_pipeline).transforms, network, videos[0])

@@ -51,6 +51,30 @@ def with_middle_crop(settings: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(settings).replace('"ThreeCrop"', '"CenterCrop"'))
 
 
+def random_network(architecture: str, classes: int) -> tuple[dict[str, Any], Any]:
+    """The config, and the recognizer that it describes."""
+    config = load_config(f"{architecture}_r50_uce", {"model.cls_head.num_classes": classes}).as_json_values()
+    return config, StandaloneModel(config["model"], []).module
+
+
+def mpu_head(classes: int) -> CheckpointHead:
+    settings = {"kind": "checkpoint", "scorer": "mpu", "classes": classes, "evidence": asdict(EVIDENCE)}
+    return CheckpointHead(settings, {})
+
+
+def untrained_model(architecture: str, work: Path) -> Path:
+    """As `saved_model` with random weights, for timing where the model hub is out of reach."""
+    folder, names = work / "untrained" / architecture, tuple("abcdefghij")
+    torch.manual_seed(0)
+    config, network = random_network(architecture, len(names))
+    weights = network.state_dict()
+    backbone = CheckpointBackbone.of(config, Checkpoint(architecture, {}, weights), whole=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    torch.save({"state_dict": weights}, folder.with_suffix(".pth"))
+    write_model(folder, Model(names, backbone, mpu_head(len(names)), 0.5, 0.95))
+    return folder
+
+
 def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     """Made once in `work`, with its weights beside it as a checkpoint."""
     folder = work / architecture
@@ -58,10 +82,7 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
         return folder
     train, calibration = split_training_clips(videos)
     names, labels = np.unique(list(train.values()), return_inverse=True)
-    config = load_config(
-        f"{architecture}_r50_uce", {"model.cls_head.num_classes": len(names)}
-    ).as_json_values()
-    network = StandaloneModel(config["model"], []).module
+    config, network = random_network(architecture, len(names))
     load_for_fine_tuning(network, "timm:resnet50.a1_in1k", None)
 
     def backbone() -> CheckpointBackbone:
@@ -77,8 +98,7 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     layer = {"weight": weight * scale, "bias": bias - weight @ centre * scale}
     network.cls_head.fc_cls.load_state_dict({name: torch.from_numpy(each) for name, each in layer.items()})
 
-    settings = {"kind": "checkpoint", "scorer": "mpu", "classes": len(names), "evidence": asdict(EVIDENCE)}
-    head = CheckpointHead(settings, {})
+    head = mpu_head(len(names))
     threshold = conformal_threshold(
         np.array([head.judge(each)[1] for each in middle_outputs(calibration)]), 0.95
     )
