@@ -33,6 +33,13 @@ model = Recognizer.fit(clips, backbone=next(iter(backbone), None), scorer="mpu",
 answers = [(each.closest, each.uncertainty) for each in model.predict(new_clips)]
 print(json.dumps([answers, torch.cuda.is_initialized()]))
 """
+PREDICT = """
+import json, sys
+from mpu_action import Recognizer
+
+folder, runtime, clips = sys.argv[1:]
+print(json.dumps([each.uncertainty for each in Recognizer.load(folder, runtime=runtime).predict(clips)]))
+"""
 
 
 def python_on(device, folder, *arguments):
@@ -100,3 +107,13 @@ def test_fitting_and_predicting(clips, trained_on_cpu, tmp_path, monkeypatch, re
     assert [closest for closest, _ in found] == [closest for closest, _ in expected]
     assert [value for _, value in found] == pytest.approx([value for _, value in expected], rel=0.05, abs=0.1)
     assert used_gpu
+
+
+def test_exporting(clips, run, trained_on_cpu, tmp_path):
+    run("gpu", "test", trained_on_cpu, "--save-model", tmp_path / "model")
+    python_on("gpu", tmp_path, "-m", "mpu_action", "export", "model")
+    expected, found = (
+        json.loads(python_on("gpu", tmp_path, "-c", PREDICT, "model", runtime, clips / "videos/left"))
+        for runtime in ("torch", "onnxruntime")
+    )
+    assert found == pytest.approx(expected, rel=0.05, abs=0.1)
