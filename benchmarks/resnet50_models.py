@@ -58,6 +58,34 @@ def with_middle_crop(settings: RecognizerSettings) -> RecognizerSettings:
     )
 
 
+def random_network(architecture: str, classes: int) -> tuple[dict[str, Any], Any]:
+    """The config, and the recognizer that it describes."""
+    config = load_config(f"{architecture}_r50_uce", {"model.cls_head.num_classes": classes}).as_json_values()
+    return config, StandaloneModel(config["model"], []).module
+
+
+def backbone_of(architecture: str, config: dict[str, Any], network: Any) -> CheckpointBackbone:
+    model, pipeline, weights = predicting_parts(config, Checkpoint(architecture, {}, network.state_dict()))
+    return CheckpointBackbone(architecture, RecognizerSettings(model, pipeline), weights)
+
+
+def mpu_model(names: tuple[str, ...], backbone: Backbone) -> Model:
+    return Model(names, backbone, Head(EVIDENCE), scorer_named("mpu"), threshold=0.0, keep=0.95)
+
+
+def untrained_model(architecture: str, work: Path) -> Path:
+    """As `saved_model` with random weights, for timing where the model hub is out of reach."""
+    folder, names = work / "untrained" / architecture, tuple("abcdefghij")
+    torch.manual_seed(0)
+    config, network = random_network(architecture, len(names))
+    weights = network.state_dict()
+    backbone = backbone_of(architecture, config, network)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    torch.save({"state_dict": weights}, folder.with_suffix(".pth"))
+    write_model(folder, mpu_model(names, backbone))
+    return folder
+
+
 def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     """Made once in `work`, with its weights beside it as a checkpoint."""
     folder = work / architecture
@@ -65,20 +93,11 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
         return folder
     train, calibration = split_training_clips(videos)
     names, labels = np.unique(list(train.values()), return_inverse=True)
-    config = load_config(
-        f"{architecture}_r50_uce", {"model.cls_head.num_classes": len(names)}
-    ).as_json_values()
-    network = StandaloneModel(config["model"], []).module
+    config, network = random_network(architecture, len(names))
     load_for_fine_tuning(network, "timm:resnet50.a1_in1k", None)
 
-    def backbone() -> CheckpointBackbone:
-        model, pipeline, weights = predicting_parts(
-            config, Checkpoint(architecture, {}, network.state_dict())
-        )
-        return CheckpointBackbone(architecture, RecognizerSettings(model, pipeline), weights)
-
     def middle_outputs(clips: Iterable[Path]) -> list[Arrays]:
-        whole = backbone()
+        whole = backbone_of(architecture, config, network)
         return outputs_of(
             CheckpointBackbone(whole.name, with_middle_crop(whole.settings), whole.weights), clips
         )
@@ -89,7 +108,7 @@ def saved_model(architecture: str, videos: Path, work: Path) -> Path:
     layer = {"weight": weight * scale, "bias": bias - weight @ centre * scale}
     network.cls_head.fc_cls.load_state_dict({name: torch.from_numpy(each) for name, each in layer.items()})
 
-    model = Model(tuple(names.tolist()), backbone(), Head(EVIDENCE), scorer_named("mpu"), 0.0, 0.95)
+    model = mpu_model(tuple(names.tolist()), backbone_of(architecture, config, network))
     threshold = conformal_threshold(model.answers(middle_outputs(calibration)).uncertainty, model.keep)
     work.mkdir(parents=True, exist_ok=True)
     torch.save({"state_dict": network.state_dict()}, folder.with_suffix(".pth"))
