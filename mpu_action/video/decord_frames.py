@@ -1,17 +1,18 @@
 """Decoding with decord, for the videos that it gets right."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from mpu_action.errors import InputError
-from mpu_action.video.errors import VideoError
 from mpu_action.video.pyav_frames import PyAVFrames
 
 _CODECS = ("h264", "hevc", "mpeg4", "vp9")
 _ROUNDING_LEVELS = 2.0  # the mean difference that two FFmpeg versions' colour conversions may show
+_OPENING_ATTEMPTS = 5  # on a busy machine, damage far ahead spoils a few in a hundred
 
 
 class DecordUnsuitable(Exception):
@@ -23,6 +24,9 @@ class DecordFrames:
 
     It never seeks: after a seek to a key frame that is not a clean start (open GOP, intra refresh),
     decord returns wrong frames with no error.
+
+    Its errors say nothing about the frame that was asked for. Its thread decodes ahead, by as many
+    packets as the scheduler allows, and once one of them fails the good frames before it are lost too.
     """
 
     _number: int
@@ -41,19 +45,23 @@ class DecordFrames:
         self._decord = decord
         self._errors = (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError, StopIteration)
         self._path = frames.path
-        self._length = len(frames)
-        try:
-            self._restart()
-        except (*self._errors, UnicodeError):
-            raise DecordUnsuitable("that it fails to open") from None
-        if len(self._reader) != self._length:
+        self._end = len(frames)  # frames from this one on are left to PyAV
+        for _ in range(_OPENING_ATTEMPTS):
+            with suppress(*self._errors, UnicodeError):
+                self._restart()
+                break
+        else:
+            raise DecordUnsuitable("that it fails to open")
+        if len(self._reader) != len(frames):
             raise DecordUnsuitable("whose frames it miscounts")
         first = self._current.asnumpy().astype(np.int16)
         if first.shape != first_picture.shape or np.abs(first - first_picture).mean() > _ROUNDING_LEVELS:
             raise DecordUnsuitable("whose colours or orientation it changes")
 
-    def picture(self, number: int, shape: Sequence[int]) -> np.ndarray:
-        """Return upright uint8 RGB with the height and width in `shape`."""
+    def picture(self, number: int, shape: Sequence[int]) -> np.ndarray | None:
+        """Return upright uint8 RGB with the height and width in `shape`, or None if decord fails."""
+        if number >= self._end:
+            return None
         try:
             if number < self._number:
                 self._restart()
@@ -61,8 +69,9 @@ class DecordFrames:
                 self._current = self._reader.next()
                 self._number += 1
         except self._errors:
-            self._number = self._length  # the decoder's place is lost, so the next call starts afresh
-            raise VideoError(self._path, f"the file is damaged: decord cannot reach frame {number}") from None
+            # Or each later frame would be tried from the start. Earlier ones now restart the decoder.
+            self._end = self._number = min(self._number + 1, number)
+            return None
         picture = self._current.asnumpy()
         if picture.shape[:2] == tuple(shape):
             return picture

@@ -26,6 +26,7 @@ class VideoReader:
     Args:
         path: the file; never a URL.
         decoder: "auto" is "pyav". "decord" warns and uses PyAV for a video that decord could get wrong.
+            PyAV also reads on from where decord fails, so both refuse the same damaged frames.
 
     Attributes:
         frame_count: the number of frames that play, at least 1.
@@ -92,8 +93,8 @@ class VideoReader:
         pictures = np.empty((len(numbers), *shape, 3), dtype=np.uint8)
         with naming_the_file(self.path):
             for number in sorted(places):
-                if self._decord:
-                    pictures[places[number]] = self._decord.picture(number, shape)
-                else:
-                    pictures[places[number]] = self._converter.convert(self._frames.frame(number), short_side)
+                picture = self._decord.picture(number, shape) if self._decord else None
+                if picture is None:
+                    picture = self._converter.convert(self._frames.frame(number), short_side)
+                pictures[places[number]] = picture
         return pictures

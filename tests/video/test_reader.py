@@ -325,7 +325,48 @@ def test_a_damaged_frame_is_never_replaced_by_another(tmp_path, decoder):
         with pytest.raises(VideoError, match=r"a\.mp4: the file is damaged"):
             reader.read([124])
         assert reader.decoder == decoder
-        assert_shows(reader, expected, [2, 140] if decoder == "pyav" else [2])
+        assert_shows(reader, expected, [2, 110, 140])
+
+
+def fail_decord_at(monkeypatch, calls):
+    """As when its thread has met damage further on. Returns a list that grows with each call."""
+    decord, made = pytest.importorskip("decord"), []
+    real = decord.VideoReader.next
+
+    def failing(self):
+        made.append(None)
+        if len(made) in calls:
+            raise decord.DECORDError("Thread worker: Error sending packet.")
+        return real(self)
+
+    monkeypatch.setattr(decord.VideoReader, "next", failing)
+    return made
+
+
+@pytest.mark.parametrize("call", [1, 2, 8, 21, 22, 24], ids="call {}".format)
+def test_an_early_error_of_decord_costs_no_good_frame(tmp_path, monkeypatch, call):
+    """Call 1 opens the file, 21 gives frame 20, and 22 goes back to the start."""
+    path, calls = encode(tmp_path / "a.mp4", sliding(21)), fail_decord_at(monkeypatch, [call])
+    with VideoReader(path, "decord") as reader:
+        assert reader.decoder == "decord"
+        for numbers in ([20], [5], range(21)):
+            assert_shows(reader, played(path), numbers)
+    assert len(calls) >= call
+
+
+def test_decord_is_not_restarted_for_each_frame_after_its_error(tmp_path, monkeypatch):
+    path, calls = encode(tmp_path / "a.mp4", sliding(21)), fail_decord_at(monkeypatch, range(8, 999))
+    with VideoReader(path, "decord") as reader:
+        assert_shows(reader, played(path), range(21))
+    assert len(calls) == 8
+
+
+def test_decord_steps_aside_if_it_never_gives_a_first_frame(tmp_path, monkeypatch):
+    fail_decord_at(monkeypatch, range(999))
+    with pytest.warns(UserWarning, match="that it fails to open"):
+        reader = VideoReader(encode(tmp_path / "a.mp4", sliding(3)), "decord")
+    with reader:
+        assert reader.decoder == "pyav"
 
 
 @pytest.mark.parametrize(("width", "height"), [(8200, 16), (8000, 8000)])
