@@ -19,6 +19,11 @@ AWKWARD_NAMES = (
 
 
 @pytest.fixture
+def quick_figures():
+    """Overrides the stand-in: here the figures are rendered."""
+
+
+@pytest.fixture
 def tiny_scores():
     """Six known and five unknown clips with stored scores, small enough to count by hand."""
 
