@@ -1,5 +1,6 @@
 """Two real processes that run `mpu-action` as if on two machines, each with folders of its own."""
 
+import gc
 import multiprocessing
 import os
 import socket
@@ -9,7 +10,10 @@ from pathlib import Path
 
 # Forked from one server, since each new interpreter would import torch and MMAction2 for seconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["mpu_action.engine.train", "mpu_action.recognizer.bridges", "torch._dynamo"])
+_OURS = ["mpu_action.engine.train", "mpu_action.recognizer.bridges"]
+# What a run imports only once it has started, for 4 s.
+_LATE = ["mmaction.datasets", "mmaction.engine", "matplotlib.pyplot", "setuptools", "torch._dynamo"]
+_CONTEXT.set_forkserver_preload([*_OURS, *_LATE])
 _CHANGES = ("os.rename", "os.remove", "os.rmdir")
 
 
@@ -22,6 +26,16 @@ class Outcome:
 
 def torchrun_variables(rank):
     return {"RANK": rank, "LOCAL_RANK": 0, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1"}
+
+
+def run_script(source, **names):
+    """In one process of its own. Returns its exit status."""
+    process = _CONTEXT.Process(target=exec, args=(source, names))
+    process.start()
+    process.join(300)
+    status = process.exitcode
+    process.kill()
+    return status
 
 
 def run_pair(folder, commands, variables=torchrun_variables):
@@ -50,6 +64,7 @@ def run_pair(folder, commands, variables=torchrun_variables):
 
 
 def _work(home, commands, variables):
+    gc.freeze()  # a collection would walk through the server's objects, and copy their pages
     import torch
 
     from mpu_action.cli.main import main

@@ -1,17 +1,16 @@
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from process_pair import run_script
 
 from mpu_action.cli.main import main
 
 # Dies with half of the second checkpoint written.
 KILLED_WHILE_SAVING = """
-import os, signal, sys
+import os, signal
 from mpu_action.cli.main import main
 from mmengine.fileio import LocalBackend
 
@@ -22,7 +21,7 @@ def put_half_and_die(self, contents, path):
     put(self, contents[: len(contents) // 2], path)
     os.kill(os.getpid(), signal.SIGKILL)
 LocalBackend.put = put_half_and_die
-main(sys.argv[1:])
+main(arguments)
 """
 
 
@@ -42,8 +41,7 @@ def test_a_run_killed_while_saving_ends_like_an_unbroken_one(command, trained, t
     arguments = command(
         "train", tmp_path, "--resume", "--cfg-options", "default_hooks.checkpoint.max_keep_ckpts=1"
     )
-    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, *arguments], check=False)
-    assert killed.returncode == -signal.SIGKILL
+    assert run_script(KILLED_WHILE_SAVING, arguments=arguments) == -signal.SIGKILL
     assert main(arguments) == 0
     assert "after epoch 1 of 3" in capsys.readouterr().out
     assert sorted(path.name for path in tmp_path.glob("*.pth")) == ["best.pth", "epoch_3.pth"]
