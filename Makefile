@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-full lint install
 
 demo: .venv/installed
 	$(BIN)/mpu-action demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -m 'not full'
+
+# Only what `test` leaves out.
+test-full: .venv/installed-dev
+	$(BIN)/pytest -m full
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

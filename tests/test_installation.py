@@ -19,16 +19,25 @@ def python(*arguments, cwd, first_on_path=""):
     return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
 
 
-def test_the_demo_learns_motion_from_a_wheel_outside_the_checkout(tmp_path):
+@pytest.fixture
+def shipped(tmp_path):
+    """The names in a new wheel, which is unpacked into `site`."""
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, cwd=ROOT)
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        shipped = set(wheel.namelist())
+        return set(wheel.namelist())
+
+
+def test_the_wheel_holds_every_config(shipped):
     assert {
         f"mpu_action/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("configs/**/*.py")
     } <= shipped
 
+
+@pytest.mark.full
+@pytest.mark.usefixtures("shipped")
+def test_the_demo_learns_motion_from_a_wheel_outside_the_checkout(tmp_path):
     script = "import mpu_action.cli.main as cli; print(cli.__file__); raise SystemExit(cli.main(['demo']))"
     demo = python("-c", script, cwd=tmp_path, first_on_path=tmp_path / "site")
     assert demo.returncode == 0, demo.stderr

@@ -85,6 +85,7 @@ def test_tsm_learning_rates_are_those_of_the_stock_fc_lr5_policy():
     assert rates(config.optim_wrapper) == rates(stock)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["tsm_r50_uce", "i3d_r50_dear"])
 def test_full_size_configs_train_and_test_on_real_clips(name, shared_data, command, tmp_path):
     data = tmp_path / "data"
@@ -92,6 +93,7 @@ def test_full_size_configs_train_and_test_on_real_clips(name, shared_data, comma
     for listing in (data / "train.txt", data / "known.txt", data / "unknown.txt"):
         listing.write_text(listing.read_text().splitlines()[0])
     options = ["train_cfg.max_epochs=1", "load_from=None", "train_dataloader.num_workers=0"]
+    options += ["default_hooks.checkpoint.save_optimizer=False"]  # it doubles DEAR's huge checkpoint
     arguments = ["--cfg-options", *options, "test_dataloader.num_workers=0"]
     for step in ("train", "test"):
         assert main(command(step, tmp_path / "run", *arguments, config=name, data=data)) == 0

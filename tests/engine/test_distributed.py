@@ -86,6 +86,7 @@ def test_only_the_first_process_writes_and_prints(unbroken):
     assert json.loads((work_dir / "model/model.json").read_text())["class_names"]
 
 
+@pytest.mark.full
 def test_torchrun_restarts_a_killed_worker_and_ends_as_if_unbroken(command, unbroken, odd_clips, tmp_path):
     (tmp_path / "job.py").write_text(KILLED_ONCE)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone"]

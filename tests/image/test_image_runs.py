@@ -20,7 +20,9 @@ FULL = [name for name in shipped_configs() if name.startswith("cifar") and "_min
 NARROW = {"data.download": False, "model.backbone.widths": [8, 16, 32], "train_dataloader.batch_size": 32}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", [pytest.param(each, marks=() if each == "uce" else pytest.mark.full) for each in METHODS]
+)
 def test_each_method_learns(shared_data, tmp_path, method):
     options = {**NARROW, "data.root": str(shared_data / "images"), "work_dir": str(tmp_path)}
     options |= {"data.max_train": 1010, "data.max_test": 500, "data.unknown": [], "data.shifts": False}
