@@ -20,7 +20,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from recognizer import Bench, Clips, task_clips
+from fit_tasks import Clips, task_clips
+from recognizer import Bench
 from sklearn.cluster import HDBSCAN, AgglomerativeClustering
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
 from sklearn.metrics.cluster import contingency_matrix
@@ -101,7 +102,7 @@ def whole_loop(bench: Bench, root: Path, work: Path) -> list[Table]:
     models = {
         "before": read_model(work / "model"),
         "after naming the groups": read_model(work / "model_v2"),
-        "with full labels": bench.model(everything, "fusion"),
+        "with full labels": bench.model(everything),
     }
     purity, nmi = agreement(truth, groups)
     classes, points = rejected_points(models["with full labels"], unrelated, features)
@@ -153,7 +154,7 @@ def stand_ins(bench: Bench, root: Path) -> list[Table]:
     choices = [each for count in (2, 3, 4) for each in itertools.combinations(classes, count)][::3]
     results = []
     for hidden in choices:
-        model = bench.model({path: label for path, label in train.items() if label not in hidden}, "fusion")
+        model = bench.model({path: label for path, label in train.items() if label not in hidden})
         footage = {path: label for path, label in train.items() if label in hidden}
         truth, points = rejected_points(model, footage, features)
         found = [method(points).tolist() for method in methods.values()]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from recognizer import Clips, task_clips
+from fit_tasks import Clips, task_clips
 from resnet50_models import (
     ARCHITECTURES,
     exported,

@@ -1,43 +1,43 @@
-"""Measure `fit` on the mini benchmark: accuracy, rejection, calibration and time.
+"""Measure `fit` with each preset: accuracy, rejection and calibration, also on altered clips, and its time.
 
-    python benchmarks/recognizer.py DATA/video [--preset fast]
+    python benchmarks/recognizer.py DATA/video [--preset fast] [--parts far altered] [--work-dir DIR]
 
-Each of the 690 clips goes through the backbone once, and every row is computed from those features.
+The weizmann and fights tasks read DATA/footage. Each clip goes through each backbone once.
 """
 
 import argparse
 import csv
-import os
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import timm
-import torch
+from altered_clips import CAMERAS, NONSENSE, altered
+from fit_tasks import SPLITS, Clips, Split, few_clips, fights, resplit, task_clips, three_folds, weizmann
 
 from mpu_action import Recognizer
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.cache import FeatureCache
 from mpu_action.backbones.catalogue import preset_backbone
-from mpu_action.backbones.embedding import embed_videos
-from mpu_action.backbones.motion.moments import MOMENTS_PER_CLIP
 from mpu_action.backbones.presets import PRESETS
 from mpu_action.evaluation.ranking import rank_second_higher
+from mpu_action.fit.extraction import with_features
+from mpu_action.labels.examples import Example
 from mpu_action.labels.lists import recording_of
-from mpu_action.labels.tasks import TASKS, build_task
 from mpu_action.model.model import Model
+from mpu_action.notes import Notes
 from mpu_action.report.tables import Table, as_text
+from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.thresholds import is_unknown
-from mpu_action.video.errors import VideoError
 from mpu_action.video.sources import content_digest
-from mpu_action.video.workers import Workers
+from mpu_action.video.workers import Workers, worker_count
 
-SPLITS = 6
-Clips = dict[Path, str]  # each one's label
+Rows = Iterator[tuple[str, str]]  # a figure's name and its values
+ORDERED_ACTIONS = ("sit", "pick", "climb_stairs")
 
 
 @dataclass
@@ -49,137 +49,154 @@ class Bench:
         self.backbone = preset_backbone(self.preset)
         self.cache = FeatureCache(self.work / "cache", self.backbone)
 
-    def timed_fit(self, clips: Clips) -> float:
-        """Seconds for the whole command, from starting Python to the written report."""
-        listing = self.work / "train.csv"
-        with listing.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows(clips.items())
-        with tempfile.TemporaryDirectory() as out:
-            options = ["--out", out, "--preset", self.preset, "--cache", str(self.work / "cache")]
-            start = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "mpu_action", "fit", str(listing), *options], check=True)
-            return time.perf_counter() - start
-
-    def features(self, paths: list[Path]) -> dict[Path, Arrays]:
-        digests = {path: content_digest(path) for path in paths}
-        new = [path for path in paths if not self.cache.has(digests[path])]
+    def features(self, paths: Iterable[Path]) -> dict[Path, Arrays]:
+        examples = {path: Example(path, str(path), "", digest=content_digest(path)) for path in paths}
         with Workers() as workers:
-            for path, (_, result) in zip(new, embed_videos(self.backbone, new, workers), strict=True):
-                if isinstance(result, VideoError):
-                    raise result
-                self.cache.put(digests[path], result)
-        return {path: self.cache.get(digests[path]) or {} for path in paths}
+            found = with_features(list(examples.values()), self.backbone, self.cache, workers, Notes(False))
+            by_digest = {example.digest: arrays for example, arrays in found}
+        return {path: by_digest[example.digest] for path, example in examples.items()}
 
-    def model(self, clips: Clips, scorer: str) -> Model:
-        options = {"preset": self.preset, "scorer": scorer, "cache": self.work / "cache", "quiet": True}
-        return Recognizer.fit(list(clips), list(clips.values()), **options)._model  # type: ignore[arg-type]
+    def model(self, clips: Clips, groups: dict[Path, str] | None = None) -> Model:
+        self.features(clips)  # with the network that has already started
+        return Recognizer.fit(
+            list(clips),
+            list(clips.values()),
+            groups=[groups[path] for path in clips] if groups else None,
+            preset=self.preset,
+            cache=self.work / "cache",
+            quiet=True,
+        )._model
 
+    def figures(self, model: Model, known: Clips, unknown: Clips) -> np.ndarray:
+        """Accuracy, AUROC, known kept and unknown rejected, in percent."""
+        answers = model.answers(list(self.features([*known, *unknown]).values()))
+        right = np.array(model.class_names)[answers.predictions[: len(known)]] == list(known.values())
+        sure, unsure = np.split(answers.uncertainty, [len(known)])
+        kept = 1 - is_unknown(sure, model.threshold).mean()
+        if not unknown:
+            return 100 * np.array([right.mean(), np.nan, kept, np.nan])
+        rejected = is_unknown(unsure, model.threshold).mean()
+        return 100 * np.array([right.mean(), rank_second_higher(sure, unsure).auroc(), kept, rejected])
 
-def task_clips(name: str, root: Path) -> tuple[Clips, Clips, Clips]:
-    dataset, _ = build_task(TASKS[name], 1, root, {}, Path())
-
-    def clips(role: str) -> Clips:
-        listing = dataset.lists[role]
-        names = dataset.unknown_class_names if role == "unknown" else dataset.class_names
-        return {(listing.root / clip.path).resolve(): names[clip.label] for clip in listing.clips}
-
-    return clips("train"), clips("known"), clips("unknown")
-
-
-def figures(model: Model, known: Clips, unknown: Clips, features: dict[Path, Arrays]) -> np.ndarray:
-    """Accuracy, AUROC, known kept and unknown rejected, in percent."""
-    sure, unsure = (model.answers([features[path] for path in clips]) for clips in (known, unknown))
-    right = np.array(model.class_names)[sure.predictions] == list(known.values())
-    auroc = rank_second_higher(sure.uncertainty, unsure.uncertainty).auroc()
-    rejected = [is_unknown(each.uncertainty, model.threshold).mean() for each in (sure, unsure)]
-    return 100 * np.array([right.mean(), auroc, 1 - rejected[0], rejected[1]])
-
-
-def resplit(train: Clips, known: Clips, seed: int) -> tuple[Clips, Clips]:
-    """All known clips, split anew by recording, with each class's training share as it was."""
-    rng, clips, held_out = np.random.default_rng(seed), train | known, set()
-    for label in sorted(set(clips.values())):
-        recordings = [recording_of(path.name) for path in clips if clips[path] == label]
-        left = sum(each == label for each in known.values())
-        for recording in rng.permutation(sorted(set(recordings))):
-            if left > recordings.count(recording) / 2:
-                held_out.add(recording)
-                left -= recordings.count(recording)
-    test = {path: label for path, label in clips.items() if recording_of(path.name) in held_out}
-    return {path: label for path, label in clips.items() if path not in test}, test
+    def mean(self, splits: Iterable[Split]) -> np.ndarray:
+        rows = [
+            self.figures(self.model(each.train, each.groups), each.known, each.unknown) for each in splits
+        ]
+        return np.mean(rows, axis=0)
 
 
-def bare_forward_s(repeats: int = 6) -> list[float]:
-    """Seconds for one clip's frames through stock timm, in eager float32 on all cores, after a warm-up."""
-    model = timm.create_model("vit_small_patch14_dinov2", img_size=(168, 224), num_classes=0).eval()
-    frames, seconds = torch.randn(MOMENTS_PER_CLIP, 3, 168, 224), []
-    with torch.inference_mode():
-        for _ in range(1 + repeats):
-            start = time.perf_counter()
-            model(frames)
-            seconds.append(time.perf_counter() - start)
-    return seconds[1:]
+def cells(values: Iterable[float]) -> str:
+    return " / ".join(f"{value:.1f}" for value in values)
 
 
-def time_rows(bench: Bench, train: Clips) -> list[tuple[str, ...]]:
-    bare = bare_forward_s()
-    first, second = bench.timed_fit(train), bench.timed_fit(train)
-    whole = float(np.median(bare + bare_forward_s())) * len(train)
-    print(f"First fit {first:.0f} s, second {second:.1f} s, bare forward {whole:.0f} s", flush=True)
-    return [
-        ("first fit, over the bare forward", f"{first / whole:.2f}×"),
-        ("second fit, over the first", f"{second / first:.2f}×"),
-    ]
-
-
-def run(bench: Bench, root: Path) -> str:
-    far, near = task_clips("far", root), task_clips("near", root)
-    timed = [] if any(bench.cache.folder.iterdir()) else time_rows(bench, far[0])
-    features = bench.features([path for clips in far for path in clips])
-
-    def measure(train: Clips, known: Clips, unknown: Clips, scorer: str, name: str) -> np.ndarray:
-        row = figures(bench.model(train, scorer), known, unknown, features)
-        print(f"{name}, {scorer}: {row.round(1)}", file=sys.stderr, flush=True)  # in case the run is cut off
-        return row
-
-    results = {
-        (task, scorer): measure(train, known, unknown, scorer, task)
-        for task, (train, known, unknown) in (("far", far), ("near", near))
-        for scorer in ("fusion", "mpu")
-    }
-    splits = [resplit(far[0], far[1], seed) for seed in range(SPLITS)]
-    resplits = np.array([measure(train, known, far[2], "fusion", "new split") for train, known in splits])
-    kept, rejected = resplits.mean(axis=0)[2:]
-    summary = [
-        ("far: accuracy", f"{results['far', 'fusion'][0]:.1f}"),
-        ("far: AUROC", f"{results['far', 'fusion'][1]:.1f}"),
-        ("near: AUROC", f"{results['near', 'fusion'][1]:.1f}"),
-        (f"far: known kept, mean of {SPLITS} splits", f"{kept:.1f}"),
-        (f"far: unknown rejected, mean of {SPLITS} splits", f"{rejected:.1f}"),
-        *timed,
-    ]
-    details = {f"{task}, {scorer}": row for (task, scorer), row in results.items()}
-    details |= {f"far, fusion, split {seed}": row for seed, row in enumerate(resplits)}
-    rows = tuple((name, *(f"{value:.1f}" for value in row)) for name, row in details.items())
-    tables = (
-        Table("All runs", ("Run", "Accuracy", "AUROC", "Known kept", "Unknown rejected"), rows),
-        Table(
-            f"Preset {bench.preset}, {os.cpu_count()} cores",
-            ("Figure", "Measured"),
-            tuple(summary),
-        ),
+def official_rows(bench: Bench, root: Path, task: str) -> Rows:
+    train, known, unknown = task_clips(task, root)
+    model = bench.model(train)
+    fused, plain = (
+        bench.figures(each, known, unknown) for each in (model, replace(model, scorer=scorer_named("mpu")))
     )
-    return "\n\n".join(map(as_text, tables))
+    yield f"{task}: accuracy / AUROC", cells(fused[:2])
+    yield f"{task}: AUROC with MPU alone", cells(plain[1:2])
+    yield f"{task}: known kept / unknown rejected", cells(fused[2:])
+
+
+def far_rows(bench: Bench, args: argparse.Namespace) -> Rows:
+    yield from official_rows(bench, args.root, "far")
+    yield from official_rows(bench, args.root, "near")
+    train, known, unknown = task_clips("far", args.root)
+    splits = (Split(*resplit(train, known, seed), unknown) for seed in range(SPLITS))
+    yield f"far, mean of {SPLITS} splits: known kept / unknown rejected", cells(bench.mean(splits)[2:])
+    yield "far with 5 clips an action: accuracy", cells(bench.mean(few_clips(train, known, 5))[:1])
+    rare = bench.mean(few_clips(train, known, 3, full_classes=2))
+    yield "8 actions of 3 clips beside 2 full ones: their accuracy", cells(rare[:1])
+
+
+def footage_rows(bench: Bench, args: argparse.Namespace) -> Rows:
+    footage = args.root.resolve().with_name("footage")
+    yield "weizmann, new people: accuracy / AUROC", cells(bench.mean(weizmann(footage))[:2])
+    yield "fights, new sources: accuracy", cells(bench.mean(fights(footage))[:1])
+
+
+def order_rows(bench: Bench, args: argparse.Namespace) -> Rows:
+    forwards = {
+        path: label for path, label in task_clips("far", args.root)[2].items() if label in ORDERED_ACTIONS
+    }
+    clips, groups = dict(forwards), {path: recording_of(path.name) for path in forwards}
+    for path, label in forwards.items():
+        copy = altered(path, "reversed", bench.work)
+        clips[copy], groups[copy] = f"{label} reversed", groups[path]
+    yield (
+        f"3 actions and their reverses, {len(clips)} clips: accuracy",
+        cells(bench.mean(three_folds(clips, groups))[:1]),
+    )
+
+
+def altered_rows(bench: Bench, args: argparse.Namespace) -> Rows:
+    train, known, _ = task_clips("far", args.root)
+    model, known = bench.model(train), dict(list(known.items())[:: args.every])
+    yield f"{len(known)} known clips: accuracy / kept", cells(bench.figures(model, known, {})[::2])
+    for change in CAMERAS:
+        copies = {altered(path, change, bench.work): label for path, label in known.items()}
+        yield f"the same, {change}", cells(bench.figures(model, copies, {})[::2])
+    scenes = {label: path for path, label in known.items()}
+    for change in NONSENSE:
+        copies = {altered(path, change, bench.work): label for label, path in scenes.items()}
+        yield f"{change}, {len(copies)} clips: rejected", cells([100 - bench.figures(model, copies, {})[2]])
+
+
+def time_rows(bench: Bench, args: argparse.Namespace) -> Rows:
+    """The whole command, from starting Python to the written report. A second run leaves them out."""
+    train, seconds = task_clips("far", args.root)[0], []
+    if any(bench.cache.folder.iterdir()):
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        with (listing := Path(scratch, "train.csv")).open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows(train.items())
+        for name in ("first", "second"):
+            options = [
+                "--out",
+                Path(scratch, name),
+                "--preset",
+                bench.preset,
+                "--cache",
+                bench.work / "cache",
+            ]
+            start = time.perf_counter()
+            subprocess.run(
+                [sys.executable, "-m", "mpu_action", "fit", listing, *map(str, options)], check=True
+            )
+            seconds.append(time.perf_counter() - start)
+    yield f"fit of {len(train)} clips, s: first / from the cache", cells(seconds)
+
+
+PARTS = {
+    "time": time_rows,
+    "far": far_rows,
+    "footage": footage_rows,
+    "order": order_rows,
+    "altered": altered_rows,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("root", type=Path, help="the folder that holds UCF-101, hmdb51 and their splits")
-    parser.add_argument("--preset", choices=PRESETS, default="quality")
-    parser.add_argument("--work-dir", type=Path, help="keeps the features; a second run leaves out the times")
+    parser.add_argument("--preset", nargs="+", choices=PRESETS, default=list(PRESETS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--every", type=int, default=3, metavar="N", help="alter every N-th test clip (default: 3)"
+    )
+    parser.add_argument("--work-dir", type=Path, help="keeps the features and the altered clips")
     args = parser.parse_args()
+    table: dict[str, dict[str, str]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        print(run(Bench(args.preset, args.work_dir or Path(scratch)), args.root))
+        for preset in args.preset:
+            bench = Bench(preset, args.work_dir or Path(scratch))
+            for name, values in (row for part in args.parts for row in PARTS[part](bench, args)):
+                print(f"{preset}, {name}: {values}", file=sys.stderr, flush=True)  # in case it is cut off
+                table.setdefault(name, {})[preset] = values
+    rows = tuple((name, *(row.get(preset, "") for preset in args.preset)) for name, row in table.items())
+    print(as_text(Table(f"In percent, on {worker_count()} cores", ("Figure", *args.preset), rows)))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from recognizer import Clips, task_clips
+from fit_tasks import Clips, task_clips
 
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone

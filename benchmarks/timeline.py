@@ -21,7 +21,8 @@ from typing import Any
 
 import av
 import numpy as np
-from recognizer import Bench, Clips, task_clips
+from fit_tasks import Clips, task_clips
+from recognizer import Bench
 from watched import below, megabytes
 
 from mpu_action import Recognizer
@@ -73,7 +74,7 @@ def encode(path: Path, frames: Iterable[tuple[float, np.ndarray]], size: tuple[i
 
 def fitted(bench: Bench, train: Clips) -> Path:
     if not (folder := bench.work / bench.preset).exists():
-        Recognizer(bench.model(train, "fusion")).save(folder)
+        Recognizer(bench.model(train)).save(folder)
     return folder
 
 

@@ -34,6 +34,7 @@ def test_pooling_takes_timms_own_token_of_the_patch_that_moves():
     torch.testing.assert_close(pooled["moving"], tokens[:, 1 + 4], atol=1e-3, rtol=0)
 
 
+@pytest.mark.full
 def test_dinov2_tells_real_clips_from_their_reverses(real_backbone, shared_data):
     """People sitting down, and the same clips backwards. No head scores a clip that it saw."""
     videos, labels, groups = [], [], []

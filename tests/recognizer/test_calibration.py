@@ -39,6 +39,7 @@ def test_the_threshold_is_the_conformal_quantile():
     assert [samples_needed(keep) for keep in (0.8, 0.9, 0.95, 0.99)] == [4, 9, 19, 99]
 
 
+@pytest.mark.full
 def test_the_share_holds_on_new_recordings_only_if_near_duplicates_stay_together(rng, monkeypatch, tmp_path):
     width = WIDTH
     centres = 0.3 * rng.normal(size=(3, width))

@@ -110,6 +110,7 @@ def test_an_i3d_with_random_passes_answers_as_in_torch(new_clips, odd_clips, tmp
     assert_as_torch(export(saved_network(tmp_path, "i3d", "bnn", new_clips[:2])), odd_clips)
 
 
+@pytest.mark.full
 def test_a_convolutional_backbone_of_fit_answers_as_in_torch(sorted_clips, odd_clips, tmp_path, monkeypatch):
     weights = as_arrays(timm.create_model("test_resnet", num_classes=0, zero_init_last=False).state_dict())
     settings = MotionSettings("test_resnet", pixels=96 * 96, side_multiple=32)
@@ -120,6 +121,7 @@ def test_a_convolutional_backbone_of_fit_answers_as_in_torch(sorted_clips, odd_c
     assert_as_torch(export(tmp_path), odd_clips, tolerance=1e-2)  # what changes in a still clip is rounding
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_graph_of_a_transformer_holds_the_head_and_takes_any_shape(fitted_int8, odd_clips, engine):
     model, session = (
@@ -134,6 +136,7 @@ def test_the_graph_of_a_transformer_holds_the_head_and_takes_any_shape(fitted_in
         np.testing.assert_allclose(outputs["logits"], logits[0], atol=2e-2)
 
 
+@pytest.mark.full
 def test_int8_moves_the_scores_a_little_and_reports_what_predict_does(fitted_int8, prepared):
     exact, quick = (
         Recognizer.load(fitted_int8, runtime=each).predict(prepared / "videos") for each in ("torch", "auto")
@@ -148,11 +151,13 @@ def test_int8_moves_the_scores_a_little_and_reports_what_predict_does(fitted_int
     assert record.check["rejected_after"] == sum(each.label is None for each in quick) > 0
 
 
+@pytest.mark.full
 def test_without_openvino_int8_falls_back_with_the_threshold_of_float32(fitted_int8, new_clips, capsys):
     assert_as_torch(fitted_int8, new_clips[:2], ["onnxruntime"])
     assert "Predicting in float32" in capsys.readouterr().err
 
 
+@pytest.mark.full
 def test_saving_a_loaded_export_keeps_the_model_as_it_was(fitted_int8, tmp_path):
     Recognizer.load(fitted_int8).save(tmp_path)
     for name in ("model.json", "backbone.safetensors"):
@@ -197,6 +202,7 @@ def test_predict_imports_no_torch_and_leaves_no_trace_of_telemetry(tsm, new_clip
     assert not list((tmp_path / "home").iterdir())  # both would keep an identifier there
 
 
+@pytest.mark.full
 def test_the_packages_that_the_docs_list_are_enough_to_predict(fitted_int8, new_clips, tmp_path):
     root = Path(__file__).parents[2]
     listed = re.search(r"&& pip install (.*)", (root / "docs/export.md").read_text("utf-8"))[1].split()
@@ -209,6 +215,7 @@ def test_the_packages_that_the_docs_list_are_enough_to_predict(fitted_int8, new_
         assert answer["label"] == new_clips[0].parent.name
 
 
+@pytest.mark.full
 def test_predict_falls_back_from_engine_to_engine_and_then_to_torch(fitted_int8, new_clips, tmp_path):
     _, warning = predict_without(["openvino"], tmp_path, fitted_int8, new_clips[0], error="ImportError")
     assert "int8 needs OpenVINO" in warning

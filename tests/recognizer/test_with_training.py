@@ -75,6 +75,7 @@ def test_a_checkpoint_serves_as_the_backbone_of_fit(run, tested, sorted_clips, n
     assert "the head is new" in capsys.readouterr().out
 
 
+@pytest.mark.full
 def test_fine_tuning_starts_where_fit_ended_and_comes_back_as_a_model(run, prepared, sorted_clips, tmp_path):
     from mpu_action.model.from_training import read_weights
     from mpu_action.scoring.mpu import mpu
