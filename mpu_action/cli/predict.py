@@ -1,13 +1,12 @@
 import argparse
-import json
 import sys
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mpu_action.backbones.engines import RUNTIMES
-from mpu_action.report.tables_formats import as_csv
+from mpu_action.files import as_path
+from mpu_action.report.answer_lines import CLIP_COLUMNS, line_format
 from mpu_action.text import printable
 
 if TYPE_CHECKING:
@@ -15,9 +14,6 @@ if TYPE_CHECKING:
     from mpu_action.video.workers import Workers
 
 HELP = "Name the action in each video, or answer 'unknown'."
-
-_COLUMNS = ("path", "label", "closest", "uncertainty", "threshold", "error")
-_Row = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,37 +38,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mpu_action.files import as_path
     from mpu_action.model.loading import open_model
     from mpu_action.video.workers import Workers
 
     model = open_model(as_path(args.model), args.runtime)
+    style = next((name for name in ("json", "csv", "vtt") if getattr(args, name)), "table")
     with Workers() as workers:
         if args.timeline or args.vtt or args.page:
             from mpu_action.cli.timeline import print_timelines
 
-            failed, count = print_timelines(model, workers, args)
+            failed, count = print_timelines(model, workers, style, args)
         else:
-            failed, count = _print_answers(model, workers, args)
+            failed, count = _print_answers(model, workers, style, args.videos)
     if failed:
         print(f"mpu-action: error: {failed} of {count} could not be read", file=sys.stderr)
     return 1 if failed else 0
 
 
-def _print_answers(model: "Model", workers: "Workers", args: argparse.Namespace) -> tuple[int, int]:
+def _print_answers(model: "Model", workers: "Workers", style: str, videos: list[Path]) -> tuple[int, int]:
     from mpu_action.video.errors import VideoError
     from mpu_action.video.sources import each_video
 
-    line: Callable[[_Row], str] = json.dumps
-    if args.csv:
-        print(",".join(_COLUMNS))
-        line = _csv_line
-    elif not args.json:
-        header, line = _table(model.class_names)
+    header, line = line_format(style, CLIP_COLUMNS, model.class_names)
+    if header:
         print(header)
     count = failed = 0
     hinted = False
-    for result, duration_s in model.predict_videos(each_video(args.videos, fps=1), workers):
+    for result, duration_s in model.predict_videos(each_video(videos, fps=1), workers):
         count += 1
         if isinstance(result, VideoError):
             failed += 1
@@ -87,23 +79,3 @@ def _print_answers(model: "Model", workers: "Workers", args: argparse.Namespace)
             )
             print(printable(hint), file=sys.stderr)
     return failed, count
-
-
-def _csv_line(row: _Row) -> str:
-    return as_csv([[row.get(column) for column in _COLUMNS]]).removesuffix("\r\n")
-
-
-def _table(class_names: Sequence[str]) -> tuple[str, Callable[[_Row], str]]:
-    """The path comes last, so that rows line up although each is printed as soon as it is known."""
-    width = max(len(name) for name in (*class_names, "(unknown)"))
-
-    def cells(label: str, closest: str, uncertainty: str, threshold: str, path: str) -> str:
-        return printable(f"{label:{width}}  {closest:{width}}  {uncertainty:>11}  {threshold:>9}  {path}")
-
-    def line(row: _Row) -> str:
-        if "error" in row:
-            return cells("(error)", "", "", "", f"{row['path']}: {row['error']}")
-        numbers = (f"{row[key]:#.3g}" for key in ("uncertainty", "threshold"))
-        return cells(row["label"] or "(unknown)", row["closest"], next(numbers), next(numbers), row["path"])
-
-    return cells("label", "closest", "uncertainty", "threshold", "path"), line

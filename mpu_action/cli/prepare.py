@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from mpu_action.errors import InputError
@@ -82,9 +83,7 @@ def _describe_missing(dataset: PreparedDataset, missing: dict[str, list[Path]]) 
 
 
 def _share(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < float(text) < 1:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"expected a share between 0 and 1, such as 0.2, not {text!r}")

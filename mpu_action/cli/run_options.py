@@ -42,5 +42,5 @@ def config_from(args: argparse.Namespace, flags: dict[str, Any]) -> "RunConfig":
     from mpu_action.engine.config import load_config
 
     os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    flags = {"work_dir": args.work_dir, "launcher": args.launcher, **flags}
+    flags = {"work_dir": args.work_dir, "launcher": args.launcher, "randomness.seed": args.seed, **flags}
     return load_config(args.config, options_from(args, flags))

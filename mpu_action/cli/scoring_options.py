@@ -2,17 +2,13 @@
 
 import argparse
 import math
-from typing import TYPE_CHECKING
 
 from mpu_action.evaluation.class_lists import OVERLAPS
-
-if TYPE_CHECKING:
-    from mpu_action.evaluation.settings import Settings
+from mpu_action.evaluation.settings import Settings
+from mpu_action.scoring.scorer import SCORERS, STORED
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    from mpu_action.scoring.scorer import SCORERS, STORED
-
     parser.add_argument(
         "--scorer",
         action="append",
@@ -43,9 +39,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def settings_from(args: argparse.Namespace) -> "Settings":
-    from mpu_action.evaluation.settings import Settings
-
+def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.threshold_from, args.keep, args.exclude, args.clamp)
 
 

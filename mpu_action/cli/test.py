@@ -29,11 +29,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.test import plan_test, run_test, save_results
     from mpu_action.model.from_training import ModelSaver, read_weights
 
-    flags = {
-        "open_set.threshold_from": args.threshold_from,
-        "data.skip_unreadable": args.skip_unreadable,
-        "randomness.seed": args.seed,
-    }
+    flags = {"open_set.threshold_from": args.threshold_from, "data.skip_unreadable": args.skip_unreadable}
     config = config_from(args, flags)
     plan = plan_test(config, args.checkpoint, read_weights)
     saver = ModelSaver(args.save_model, plan) if args.save_model else None

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from mpu_action.errors import InputError
 from mpu_action.model.model import Model
-from mpu_action.report.segment_lines import Row, segment_lines
+from mpu_action.report.answer_lines import SEGMENT_COLUMNS, Row, line_format
 from mpu_action.report.timeline_page import VideoTimeline, check_page, write_timeline_page
 from mpu_action.text import printable
 from mpu_action.timeline.streaming import timeline as segments_of_video
@@ -21,7 +21,7 @@ from mpu_action.video.sources import each_video
 from mpu_action.video.workers import Workers
 
 
-def print_timelines(model: Model, workers: Workers, args: argparse.Namespace) -> tuple[int, int]:
+def print_timelines(model: Model, workers: Workers, style: str, args: argparse.Namespace) -> tuple[int, int]:
     """Returns how many videos could not be read to their end, and how many there were."""
     videos = list(each_video(args.videos, fps=1))
     if args.vtt and len(videos) > 1:
@@ -30,8 +30,7 @@ def print_timelines(model: Model, workers: Workers, args: argparse.Namespace) ->
         check_page(args.page)
     if args.vtt and hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as the format demands
-    style = next((name for name in ("json", "csv", "vtt") if getattr(args, name)), "table")
-    header, line = segment_lines(style, model.class_names)
+    header, line = line_format(style, SEGMENT_COLUMNS, model.class_names)
     if header:
         print(header, flush=True)
     timelines: list[VideoTimeline] = []

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.engine.train import train
     from mpu_action.model.from_training import read_weights
 
-    config = config_from(args, {"load_from": args.load_from, "randomness.seed": args.seed})
+    config = config_from(args, {"load_from": args.load_from})
     resume = args.resume == "auto" or args.resume or False
     checkpoint = train(config, resume, args.amp, read_weights)
     if checkpoint is not None:

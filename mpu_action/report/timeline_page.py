@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from mpu_action.errors import InputError
 from mpu_action.files import set_aside, write_text
+from mpu_action.report.answer_lines import Row, clock
 from mpu_action.report.rendering import render
-from mpu_action.report.segment_lines import Row, clock
 from mpu_action.text import printable
 
 # The first are told apart with any colour vision. Each label also has a lane of its own.
