@@ -51,10 +51,10 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.evaluation.comparison import compare
     from mpu_action.report.results import comparison_text, save_comparison
 
-    comparison = compare(
+    benchmarks = compare(
         args.runs, args.scorer, dict(args.threshold), settings_from(args), args.reference, args.resamples
     )
-    print(save_comparison(comparison, args.out) if args.out else comparison_text(comparison))
+    print(save_comparison(benchmarks, args.out) if args.out else comparison_text(benchmarks))
 
 
 def _file_threshold(text: str) -> tuple[Path, float]:

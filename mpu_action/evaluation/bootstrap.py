@@ -30,7 +30,7 @@ class Bootstrap:
     """Sets with the same fingerprint get the same resamples, which is what pairs two methods."""
 
     def __init__(self, resamples: int) -> None:
-        self._resamples = resamples
+        self.resamples = resamples
         self._times_drawn: dict[str, np.ndarray] = {}
 
     def figures(
@@ -40,7 +40,7 @@ class Bootstrap:
         found: dict[Column, np.ndarray] = {}
         for unknown in (None, *scores.with_role("unknown")):
             parts = [scores.known] if unknown is None else [scores.known, unknown]
-            if self._resamples == 0 or any(len(np.unique(part.groups)) < 2 for part in parts):
+            if self.resamples == 0 or any(len(np.unique(part.groups)) < 2 for part in parts):
                 continue
             statistics = _known(scores, method) if unknown is None else _open_set(scores, method, unknown)
             blocks = [
@@ -59,7 +59,7 @@ class Bootstrap:
             for part, index in zip(parts, recordings, strict=True)
         ]
         step = max(1, _WEIGHTS_AT_ONCE // sum(map(len, recordings)))
-        for start in range(0, self._resamples, step):
+        for start in range(0, self.resamples, step):
             blocks = [
                 drawn[start : start + step].take(index, axis=1)
                 for drawn, index in zip(counts, recordings, strict=True)
@@ -69,7 +69,7 @@ class Bootstrap:
     def _draw(self, key: str, recordings: int) -> np.ndarray:
         if key not in self._times_drawn:
             random = np.random.default_rng(int(key, 16))
-            draws = (random.integers(recordings, size=recordings) for _ in range(self._resamples))
+            draws = (random.integers(recordings, size=recordings) for _ in range(self.resamples))
             self._times_drawn[key] = np.stack(
                 [np.bincount(draw, minlength=recordings).astype(np.uint8) for draw in draws]
             )

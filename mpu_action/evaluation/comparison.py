@@ -6,20 +6,15 @@ from pathlib import Path
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.bootstrap import Bootstrap, fingerprint
-from mpu_action.evaluation.differences import Difference, paired_differences
-from mpu_action.evaluation.estimates import Estimate, Row, estimated_row
 from mpu_action.evaluation.evaluate import evaluate, table_rows
 from mpu_action.evaluation.method import evaluate_method
-from mpu_action.evaluation.notes import data_notes, threshold_notes
-from mpu_action.evaluation.rows import Entry, Run, grouped, sort_into_rows
+from mpu_action.evaluation.notes import data_notes, settings_notes, threshold_notes
+from mpu_action.evaluation.rows import Entry, Row, Run, estimated_row, grouped, sort_into_rows
 from mpu_action.evaluation.score_file import load_scores, score_path
 from mpu_action.evaluation.settings import Settings
+from mpu_action.evaluation.significance import Difference, paired_differences
 from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.scorer import STORED
-
-__all__ = ["Benchmark", "Comparison", "Difference", "Estimate", "Row", "compare"]
-
-RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -34,13 +29,8 @@ class Benchmark:
     measures: dict[str, dict[str, Row]]  # images only: Dirichlet method -> measure -> its row
     reference: str  # the label of the row that the others are tested against
     differences: tuple[Difference, ...]
+    resamples: int  # of the bootstrap behind the intervals and the differences
     notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    benchmarks: tuple[Benchmark, ...]
-    resamples: int
 
 
 def compare(
@@ -49,8 +39,8 @@ def compare(
     thresholds: Mapping[Path, float] | None = None,
     settings: Settings | None = None,
     reference: str | None = None,
-    resamples: int = RESAMPLES,
-) -> Comparison:
+    resamples: int = 1000,
+) -> tuple[Benchmark, ...]:
     """Compare score files or run folders. `thresholds` are for the only scorer of a file, or else its own.
 
     The `reference` is a row's label; by default it is the first row scored by MPU, or else the first row.
@@ -76,7 +66,7 @@ def compare(
     if reference is not None and all(benchmark.reference != reference for benchmark in benchmarks):
         labels = ", ".join(repr(row.label) for benchmark in benchmarks for row in benchmark.rows)
         raise InputError(f"there is no row {reference!r} to use as the reference; the rows are {labels}")
-    return Comparison(benchmarks, resamples)
+    return benchmarks
 
 
 def _run(path: Path, scorers: Sequence[str], threshold: float | None, settings: Settings | None) -> Run:
@@ -139,6 +129,7 @@ def _benchmark(runs: list[Run], reference: str | None, bootstrap: Bootstrap) -> 
         measures=_measure_rows(runs, sets) if scores.protocol == "image" else {},
         reference=baseline.label,
         differences=tuple(differences),
+        resamples=bootstrap.resamples,
         notes=(*notes, *_run_notes(runs)),
     )
 
@@ -183,9 +174,9 @@ def _run_notes(runs: list[Run]) -> list[str]:
     notes = []
     for run in runs:
         scores = run.evaluation.scores
-        own = [*data_notes(scores, Settings()), *threshold_notes(run.evaluation.methods)]
+        own = [*data_notes(scores), *threshold_notes(run.evaluation.methods)]
         notes += [f"{run.name}: {note}" for note in own]
-        notes += data_notes(replace(scores, sets=()), run.evaluation.settings)
+        notes += settings_notes(run.evaluation.settings)
         if scores.protocol == "video" and run.evaluation.main.threshold_from is None:
             notes.append(f"{run.name} has no threshold; give it one with --threshold FILE=T.")
         if scores.scorer == STORED:

@@ -8,7 +8,7 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.method import MethodResult, evaluate_method
-from mpu_action.evaluation.notes import data_notes, method_notes
+from mpu_action.evaluation.notes import data_notes, method_notes, settings_notes
 from mpu_action.evaluation.optimisation import Margins, margins
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
@@ -67,7 +67,7 @@ def evaluate(
         methods=methods,
         measures=measures,
         margins={name: width for name, width in widths.items() if width is not None},
-        notes=(*data_notes(scores, settings), *method_notes(scores, methods)),
+        notes=(*data_notes(scores), *settings_notes(settings), *method_notes(scores, methods)),
     )
 
 

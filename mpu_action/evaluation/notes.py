@@ -11,7 +11,7 @@ from mpu_action.scoring.scorer import STORED, scorer_named
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
-def data_notes(scores: Scores, settings: Settings) -> list[str]:
+def data_notes(scores: Scores) -> list[str]:
     """Which samples the figures leave out, or should have."""
     notes = [
         f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
@@ -25,11 +25,12 @@ def data_notes(scores: Scores, settings: Settings) -> list[str]:
             "Each held-out clip was scored by a head trained without its recording, and each clip of a "
             "left-out action by a head trained without that action."
         )
-    if settings.exclude:
-        notes.append(
-            f"The unknown classes that overlap UCF-101 by {settings.exclude.upper()}'s list are left out."
-        )
     return notes
+
+
+def settings_notes(settings: Settings) -> list[str]:
+    paper = settings.exclude and settings.exclude.upper()
+    return [f"The unknown classes that overlap UCF-101 by {paper}'s list are left out."] if paper else []
 
 
 def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:

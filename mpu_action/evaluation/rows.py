@@ -1,4 +1,4 @@
-"""Sorting many runs' methods into the rows of a table: seeds of one experiment together, all else apart."""
+"""The rows of a comparison: which runs are seeds of one experiment, and their means and intervals."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from mpu_action.evaluation.bootstrap import fingerprint
+import numpy as np
+
+from mpu_action.evaluation.bootstrap import Bootstrap, Column, fingerprint
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.method import MethodResult
 from mpu_action.evaluation.score_file import SCORES_NAME
 from mpu_action.formats import REPORT
 
+LEVEL = 0.05  # of significance, for intervals and tests
 _Item = TypeVar("_Item")
 
 
@@ -33,6 +36,74 @@ class Entry:
 
     run: Run
     method: MethodResult
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One figure of one row, in percent."""
+
+    values: tuple[float, ...]  # one for each seed
+    resampled: np.ndarray | None = None  # (B,): the mean over the seeds, in each bootstrap resample
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.values))
+
+    @property
+    def std(self) -> float | None:
+        """The sample standard deviation over the seeds, if there are several."""
+        return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% percentile interval."""
+        if self.resampled is None:
+            return None
+        low, high = np.nanpercentile(self.resampled, [50 * LEVEL, 100 - 50 * LEVEL])
+        return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    entries: tuple[Entry, ...]  # one for each seed, with its curves and per-sample answers
+    estimates: dict[Column, Estimate]  # the figures that every seed has
+    sets: dict[str | None, str]  # a column's `unknown_set` -> that set's name in these runs
+
+    @property
+    def scorer(self) -> str:
+        return self.entries[0].method.scorer
+
+    @property
+    def is_own_scorer(self) -> bool:
+        return self.scorer == self.runs[0].evaluation.scores.scorer
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(entry.run for entry in self.entries)
+
+
+def estimated_row(
+    label: str, entries: tuple[Entry, ...], sets: dict[str | None, str], bootstrap: Bootstrap
+) -> Row:
+    resampled = [
+        bootstrap.figures(entry.run.evaluation.scores, entry.method, entry.run.fingerprints)
+        for entry in entries
+    ]
+    estimates = {}
+    for column, name in sets.items():
+        seeds = [
+            (entry.method if column is None else entry.method.unknown[name]).figures for entry in entries
+        ]
+        for figure in seeds[0]:
+            values = tuple(value for figures in seeds if (value := figures[figure]) is not None)
+            own_column = Column(figure, None if column is None else name)
+            draws = [each[own_column] for each in resampled if own_column in each]
+            if len(values) == len(entries):
+                estimates[Column(figure, column)] = Estimate(
+                    values, np.mean(draws, axis=0) if draws else None
+                )
+    return Row(label, entries, estimates, sets)
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:

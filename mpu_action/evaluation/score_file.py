@@ -25,32 +25,18 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 SCORES_NAME = "scores.npz"
 _FORMAT = "mpu-action scores"
+# The fields of Scores and of ScoredSet that the header holds unchanged.
+_FIELDS = ("class_names", "scorer", "scorer_settings", "methods", "threshold_from", "keep", "protocol", "run")
+_SET_FIELDS = ("name", "role", "class_names", "root", "official_size", "skipped")
 
 
 def save_scores(path: Path | str, scores: Scores) -> None:
     header = {
         "format": _FORMAT,
         "version": VERSIONS["score file"],
-        "class_names": list(scores.class_names),
-        "scorer": scores.scorer,
-        "scorer_settings": scores.scorer_settings,
-        "methods": dict(scores.methods),
+        **{name: getattr(scores, name) for name in _FIELDS},
         "evidence": scores.evidence and asdict(scores.evidence),
-        "threshold_from": scores.threshold_from,
-        "keep": scores.keep,
-        "protocol": scores.protocol,
-        "run": scores.run,
-        "sets": [
-            {
-                "name": part.name,
-                "role": part.role,
-                "class_names": list(part.class_names),
-                "root": part.root,
-                "official_size": part.official_size,
-                "skipped": part.skipped,
-            }
-            for part in scores.sets
-        ],
+        "sets": [{name: getattr(part, name) for name in _SET_FIELDS} for part in scores.sets],
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)}
     arrays |= add_prefix("last_layer/", scores.last_layer)

@@ -55,12 +55,10 @@ class Calibration:
             quick = self._outputs(precision, graphs.get(precision, graphs["float32"]), early_stop)
         clips = list(quick.values())
         before = _answers(self.model, [exact[video][-1] for video in quick])
-        after = _answers(self.model, [outputs[-1] for outputs in clips])
+        chosen = [outputs[-1] for outputs in clips]
+        after = _answers(self.model, chosen)
         shift = threshold_shift(before.uncertainty, after.uncertainty, self.model.threshold)
-        shifted, chosen = (
-            replace(self.model, threshold=self.model.threshold + shift),
-            [each[-1] for each in clips],
-        )
+        shifted = replace(self.model, threshold=self.model.threshold + shift)
         slacks: list[list[float]] = []
         check: dict[str, Any] = {}
         if early_stop:

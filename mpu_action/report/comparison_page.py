@@ -1,68 +1,53 @@
 """The report on a comparison: one part for each benchmark."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mpu_action.evaluation.comparison import Benchmark, Comparison, Row
+from mpu_action.evaluation.comparison import Benchmark
 from mpu_action.evaluation.method import MethodResult
+from mpu_action.evaluation.rows import Row
 from mpu_action.report.canvas import Plot
-from mpu_action.report.confusion import confusion, confusion_plot
 from mpu_action.report.curves import open_set_plots, reliability_plot, shift_plot
 from mpu_action.report.distributions import distribution_plot
-from mpu_action.report.mistakes import passing_classes, worst_mistakes
 from mpu_action.report.operating_point import OperatingPoint
-from mpu_action.report.page import save_figures, write_page
-from mpu_action.report.slider import sweep
+from mpu_action.report.page import shared_context, write_page
 from mpu_action.report.standings import standings_plot, verdicts
 from mpu_action.report.tables_comparison import benchmark_tables
 
 _MOST_PLOTTED = 16
 
 
-def write_comparison_page(comparison: Comparison, out_dir: Path) -> None:
-    several = len(comparison.benchmarks) > 1
+def write_comparison_page(benchmarks: Sequence[Benchmark], out_dir: Path) -> None:
+    several = len(benchmarks) > 1
     views = [
-        _view(benchmark, comparison.resamples, out_dir, f"{number}-" if several else "")
-        for number, benchmark in enumerate(comparison.benchmarks, start=1)
+        _view(benchmark, out_dir, f"{number}-" if several else "")
+        for number, benchmark in enumerate(benchmarks, start=1)
     ]
     write_page("comparison.html", out_dir, views=views)
 
 
-def _view(benchmark: Benchmark, resamples: int, out_dir: Path, prefix: str) -> dict[str, Any]:
+def _view(benchmark: Benchmark, out_dir: Path, prefix: str) -> dict[str, Any]:
     rows = _plotted_rows(benchmark)
     points = {row.label: _points(row)[0] for row in rows}
-    point = points[benchmark.reference]
-    matrix = confusion(point)
-    plots = [standings_plot(benchmark, rows), *_plots(benchmark, rows), confusion_plot(matrix)]
+    reference = points.pop(benchmark.reference)
+    plots = [standings_plot(benchmark, rows), *_plots(benchmark, rows)]
     return {
         "benchmark": benchmark,
         "verdicts": verdicts(benchmark),
         "shares": [_shares(row) for row in benchmark.rows],
-        "tables": benchmark_tables(benchmark, resamples),
+        "tables": benchmark_tables(benchmark),
         "plotted": len(rows),
-        "pictures": save_figures(plots, out_dir, prefix),
-        "sweeps": [
-            sweep(points[label]) for label in sorted(points, key=lambda each: each != point.method.label)
-        ],
-        "point": point,
-        "matrix": matrix,
-        "passing": passing_classes(point),
-        "mistakes": worst_mistakes(point),
+        **shared_context(reference, list(points.values()), plots, out_dir, prefix),
     }
 
 
 def _plotted_rows(benchmark: Benchmark) -> list[Row]:
     """Where there are too many to draw, the reference and each model's own scorer come before the others."""
-    ranked = sorted(
-        benchmark.rows,
-        key=lambda row: (
-            row.label != benchmark.reference,
-            row.scorer != row.runs[0].evaluation.scores.scorer,
-        ),
-    )
+    ranked = sorted(benchmark.rows, key=lambda row: (row.label != benchmark.reference, not row.is_own_scorer))
     chosen = {row.label for row in ranked[:_MOST_PLOTTED]}
     return [row for row in benchmark.rows if row.label in chosen]
 
@@ -110,7 +95,7 @@ def _plots(benchmark: Benchmark, rows: list[Row]) -> list[Plot]:
     by_model: dict[object, MethodResult] = {}
     for row, point in zip(rows, points, strict=True):
         model = (row.runs[0], point.method.figures["calibration_error"])
-        if point.method.reliability and (model not in by_model or row.scorer == point.scores.scorer):
+        if point.method.reliability and (model not in by_model or row.is_own_scorer):
             by_model[model] = point.method
     if by_model:
         plots.append(reliability_plot({method.label: method for method in by_model.values()}))

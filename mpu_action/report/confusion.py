@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,14 +31,8 @@ class Confusion:
     def commonest_mix_ups(self, most: int = 10) -> list[tuple[str, str, int]]:
         """(truth, answer, count) between two known classes."""
         single = [place for place, label in enumerate(self.labels) if label is not None]
-        wrong = [
-            (row, column) for row in single for column in single if row != column and self.counts[row, column]
-        ]
-        wrong.sort(key=lambda cell: -self.counts[cell])
-        return [
-            (self.names[row], self.names[column], int(self.counts[row, column]))
-            for row, column in wrong[:most]
-        ]
+        cells = [(self.names[y], self.names[x], int(self.counts[y, x])) for y, x in permutations(single, 2)]
+        return sorted((cell for cell in cells if cell[2]), key=lambda cell: -cell[2])[:most]
 
 
 def confusion(point: OperatingPoint) -> Confusion:
@@ -92,10 +87,8 @@ def _draw(matrix: Confusion, names: list[str], font_size: float, axes: Axes) -> 
         axes.text(place, size - 0.5, f"{name} ", size=font_size, ha="center", va="top", rotation=90)
     if size <= _MOST_CLASSES_WITH_COUNTS + 1:
         for row, column in np.argwhere(matrix.counts):
-            count, colour = (
-                str(matrix.counts[row, column]),
-                "white" if strengths[row, column] > 0.75 else "black",
-            )
+            count = str(matrix.counts[row, column])
+            colour = "white" if strengths[row, column] > 0.75 else "black"
             axes.text(
                 column, row, count, size=min(8, 28 / len(count)), ha="center", va="center", color=colour
             )

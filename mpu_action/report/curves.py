@@ -1,4 +1,4 @@
-"""The plots of curves: ROC, OSCR, openness, reliability and the corruption test."""
+"""The plots of the metrics: ROC, OSCR, openness, reliability, consistency and the corruption test."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -9,13 +9,17 @@ from matplotlib.axes import Axes
 
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult, OpenSetResult
-from mpu_action.report.canvas import GUIDE_COLOUR, Panel, Plot, in_legend, line_style
+from mpu_action.report.canvas import GUIDE_COLOUR, KNOWN_COLOUR, Panel, Plot, in_legend, line_style
 from mpu_action.report.tables import number
 
 # For each panel, by a suffix of its title: its lines, by label.
 OpenSetLines = Mapping[str, Mapping[str, OpenSetResult]]
 
 _PERCENT = (-1, 101)
+_CONSISTENCY_BARS = {
+    "consistency": ("all known", KNOWN_COLOUR),
+    "consistency_correct": ("named rightly", "#9cc7e8"),
+}
 
 
 def open_set_plots(panels: OpenSetLines, with_openness: bool) -> list[Plot]:
@@ -32,6 +36,10 @@ def open_set_plots(panels: OpenSetLines, with_openness: bool) -> list[Plot]:
 def reliability_plot(methods: Mapping[str, MethodResult]) -> Plot:
     """Of methods that have a `reliability`, by label."""
     return Plot("reliability", [Panel("Reliability", partial(_draw_reliability, methods))])
+
+
+def consistency_plot(measures: Sequence[MethodResult]) -> Plot:
+    return Plot("consistency", [Panel("Consistency with the UCE loss", partial(_draw_consistency, measures))])
 
 
 def shift_plot(methods: Sequence[MethodResult], with_accuracy: bool = True) -> Plot:
@@ -90,21 +98,31 @@ def _draw_reliability(methods: Mapping[str, MethodResult], axes: Axes) -> None:
     axes.grid()
 
 
+def _draw_consistency(measures: Sequence[MethodResult], axes: Axes) -> None:
+    places = np.arange(len(measures))
+    for offset, (key, (label, colour)) in zip((-0.21, 0.21), _CONSISTENCY_BARS.items(), strict=True):
+        heights = np.array([measure.figures[key] for measure in measures], dtype=float)
+        bars = axes.bar(places + offset, np.nan_to_num(heights), 0.4, color=colour)
+        bars[0].set(**in_legend(label))
+        axes.bar_label(
+            bars, ["" if np.isnan(each) else f"{each:.1f}" for each in heights], padding=2, fontsize=8
+        )
+    axes.axhline(50, color="#222222", linestyle="--", linewidth=1, **in_legend("chance"))
+    axes.set_xticks(places, [measure.label for measure in measures])
+    axes.set(ylabel="Pairs ordered as by the loss, %", ylim=(0, 108))
+
+
 def _draw_shift(
     methods: Sequence[MethodResult], corruption: str, key: str, with_accuracy: bool, axes: Axes
 ) -> None:
-    def draw(method: MethodResult, figure: str, label: str, **style: Any) -> list[int]:
-        shifts = [shift for shift in method.shifts if shift.corruption == corruption]
-        levels = [shift.level for shift in shifts]
-        values = np.array([shift.figures[figure] for shift in shifts], dtype=float)
-        axes.plot(levels, values, marker="o", markersize=3, **style, **in_legend(label))
-        return levels
+    def draw(method: MethodResult, figure: str, label: str, **style: Any) -> None:
+        values = {each.level: each.figures[figure] for each in method.shifts if each.corruption == corruption}
+        heights = np.array(list(values.values()), dtype=float)
+        axes.plot(list(values), heights, marker="o", markersize=3, **style, **in_legend(label))
 
-    levels = {
-        level
-        for index, each in enumerate(methods)
-        for level in draw(each, key, each.label, **line_style(index))
-    }
+    for index, method in enumerate(methods):
+        draw(method, key, method.label, **line_style(index))
+    levels = {each.level for method in methods for each in method.shifts if each.corruption == corruption}
     if with_accuracy and key == "misclassification_ap":
         draw(methods[0], "accuracy", "accuracy (chance level)", color=GUIDE_COLOUR, linewidth=1)
     axes.set_xticks(sorted(levels), [str(level or "clean") for level in sorted(levels)])

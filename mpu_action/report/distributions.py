@@ -1,7 +1,7 @@
-"""Histograms of the uncertainty, known against unknown, on an axis that suits the values."""
+"""Histograms of the uncertainty and of the margins, on an axis that suits the values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.report.canvas import KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot, in_legend
+from mpu_action.evaluation.optimisation import Margins
+from mpu_action.report.canvas import GUIDE_COLOUR, KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot, in_legend
 from mpu_action.report.lettering import power_of_ten
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.scores import Scores
@@ -75,15 +76,26 @@ class Bins:
 
 
 def distribution_plot(methods: Sequence[tuple[Scores, MethodResult]]) -> Plot:
-    panels = [Panel(method.label, partial(_draw, scores, method)) for scores, method in methods]
+    panels = [Panel(method.label, partial(_draw_uncertainty, scores, method)) for scores, method in methods]
     return Plot("distributions", panels, columns=2 if len(panels) == 4 else 3, axes_in=(3.45, 1.9))
 
 
-def bin_count(*sets: np.ndarray) -> int:
+def margin_plot(margins: Mapping[str, Margins]) -> Plot:
+    """By set name, with the known test set last."""
+    kinds = {"Logit": ({name: each.logit for name, each in margins.items()}, "Lead over the nearest rival")}
+    geometric = {name: each.geometric for name, each in margins.items() if each.geometric is not None}
+    if geometric:
+        kinds["Geometric"] = (geometric, "Distance to the boundary / spread of features")
+    return Plot(
+        "margins", [Panel(f"{kind} margins", partial(_draw_margins, *each)) for kind, each in kinds.items()]
+    )
+
+
+def _bin_count(*sets: np.ndarray) -> int:
     return int(np.clip(1.5 * math.sqrt(min(map(len, sets))), 14, 50))
 
 
-def draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colour: str, fill: bool) -> float:
+def _draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colour: str, fill: bool) -> float:
     """Returns the tallest bin, in percent."""
     heights = bins.percent(values)
     axes.stairs(
@@ -98,14 +110,14 @@ def draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colou
     return float(heights.max())
 
 
-def _draw(scores: Scores, method: MethodResult, axes: Axes) -> None:
+def _draw_uncertainty(scores: Scores, method: MethodResult, axes: Axes) -> None:
     known = method.answers[scores.known.name].uncertainty
     unknown = {name: method.answers[name].uncertainty for name in method.unknown}
-    bins = Bins.suiting(np.concatenate([known, *unknown.values()]), bin_count(known, *unknown.values()))
-    tallest = draw_histogram(axes, bins, known, _set_label(scores.known.name, "known"), KNOWN_COLOUR, True)
+    bins = Bins.suiting(np.concatenate([known, *unknown.values()]), _bin_count(known, *unknown.values()))
+    tallest = _draw_histogram(axes, bins, known, _set_label(scores.known.name, "known"), KNOWN_COLOUR, True)
     for number, (name, values) in enumerate(unknown.items()):
         colour, label = UNKNOWN_COLOURS[number % len(UNKNOWN_COLOURS)], _set_label(name, "unknown")
-        tallest = max(tallest, draw_histogram(axes, bins, values, label, colour, len(unknown) == 1))
+        tallest = max(tallest, _draw_histogram(axes, bins, values, label, colour, len(unknown) == 1))
     if method.threshold is not None:
         place = np.clip(bins.place(np.array(method.threshold)), bins.edges[0], bins.edges[-1])
         axes.axvline(float(place), color="#222222", linestyle="--", linewidth=1, **in_legend("threshold"))
@@ -119,6 +131,17 @@ def _draw(scores: Scores, method: MethodResult, axes: Axes) -> None:
         axes.set_yticks([0, 1, 5, 10, 25, 50, 100])
         axes.set_ylabel("% of the set, root scale")
     axes.set_ylim(0, 1.05 * tallest)
+
+
+def _draw_margins(sets: Mapping[str, np.ndarray], meaning: str, axes: Axes) -> None:
+    finite = {name: values[np.isfinite(values)] for name, values in sets.items()}
+    finite = {name: values for name, values in finite.items() if len(values)}
+    pooled = np.concatenate([*finite.values(), [0.0]])
+    bins = Bins.linear(pooled, _bin_count(*sets.values()))
+    for (name, values), colour in zip(reversed(finite.items()), (KNOWN_COLOUR, GUIDE_COLOUR), strict=False):
+        _draw_histogram(axes, bins, values, name, colour, True)
+    axes.axvline(0, color="#222222", linestyle="--", linewidth=1, **in_legend("left of it: named wrongly"))
+    axes.set(xlabel=meaning, ylabel="% of the set")
 
 
 def _set_label(name: str, role: str) -> str:

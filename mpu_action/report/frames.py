@@ -17,10 +17,8 @@ _IMAGE_SIZE = (96, 96)
 _LARGEST_STRIP = (720, 240)
 
 
-def film_strip(root: str | None, clip_id: str) -> Picture | None:
+def film_strip(root: str, clip_id: str) -> Picture | None:
     """Frames from the clip's start, middle and end, side by side. None if the video cannot be read."""
-    if root is None:
-        return None
     from mpu_action.video.reader import VideoReader  # only runs that have videos load the decoder
 
     try:
@@ -35,10 +33,8 @@ def film_strip(root: str | None, clip_id: str) -> Picture | None:
     return embedded(f"Frames of {clip_id}", strip, is_photo=True)
 
 
-def thumbnail(root: str | None, image_id: str) -> Picture | None:
+def thumbnail(root: str, image_id: str) -> Picture | None:
     """Of a file in the folder `root`, or a row of the archive `root`. None if it cannot be read."""
-    if root is None:
-        return None
     source = Path(root)
     try:
         if source.is_dir():

@@ -74,18 +74,16 @@ def _extremes(
 
 
 def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
-    answers, class_names, sample_id = (
-        point.method.answers[part.name],
-        point.scores.class_names,
-        str(part.ids[row]),
-    )
+    answers, class_names = point.method.answers[part.name], point.scores.class_names
+    sample_id = str(part.ids[row])
     decision = point.decisions(part.name)[row]
+    picture_of = film_strip if point.scores.protocol == "video" else thumbnail
     return Mistake(
         sample_id,
         _truth(point, part, part.labels[row]),
         class_names[decision if decision < len(class_names) else answers.predictions[row]],
         float(answers.uncertainty[row]),
-        (film_strip if point.scores.protocol == "video" else thumbnail)(part.root, sample_id),
+        None if part.root is None else picture_of(part.root, sample_id),
     )
 
 

@@ -41,14 +41,9 @@ class OperatingPoint:
     def known_counts(self) -> dict[str, int]:
         known = self.scores.known
         decisions = self.decisions(known.name)
-        right, rejected = (decisions == known.labels).sum(), (decisions == len(self.scores.class_names)).sum()
-        total = len(decisions)
-        return {
-            "total": total,
-            "right": int(right),
-            "wrong": int(total - right - rejected),
-            "rejected": int(rejected),
-        }
+        total, right = len(decisions), int((decisions == known.labels).sum())
+        rejected = int((decisions == len(self.scores.class_names)).sum())
+        return {"total": total, "right": right, "wrong": total - right - rejected, "rejected": rejected}
 
     def unknown_counts(self) -> dict[str, dict[str, int]]:
         """By set name."""

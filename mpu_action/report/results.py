@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mpu_action.evaluation.comparison import Comparison, compare
+from mpu_action.evaluation.comparison import Benchmark, compare
 from mpu_action.evaluation.evaluate import Evaluation, evaluate
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
@@ -21,14 +21,6 @@ from mpu_action.text import printable
 
 _PAGE_NAMES = ("figures", "report.html")
 RESULT_NAMES = ("metrics.json", "summary.txt", *_PAGE_NAMES)
-COMPARISON_NAMES = (
-    "comparison.txt",
-    "comparison.md",
-    "comparison.tex",
-    "comparison.csv",
-    "differences.csv",
-    *_PAGE_NAMES,
-)
 
 
 def write_results(scores: Scores, out_dir: Path) -> str:
@@ -48,38 +40,41 @@ def write_evaluation(evaluation: Evaluation, out_dir: Path) -> str:
 
 
 def write_comparison(paths: Sequence[Path | str], out_dir: Path) -> str:
-    """Compare score files or run folders, write COMPARISON_NAMES into `out_dir`, and return the text."""
+    """Compare score files or run folders, write the results into `out_dir`, and return the text."""
     return save_comparison(compare(paths), out_dir)
 
 
-def save_comparison(comparison: Comparison, out_dir: Path) -> str:
-    """Write COMPARISON_NAMES into `out_dir`, with earlier ones set aside, and return the text to print."""
+def save_comparison(benchmarks: Sequence[Benchmark], out_dir: Path) -> str:
+    """Write the tables and the report into `out_dir`, with earlier ones set aside, and return the text."""
     from mpu_action.report.comparison_page import write_comparison_page
 
-    text = comparison_text(comparison)
-    latex = _rendered(comparison, as_latex, latex_comment)
+    text = comparison_text(benchmarks)
+    latex = _rendered(benchmarks, as_latex, latex_comment)
     contents = {
         "comparison.txt": f"{text}\n",
-        "comparison.md": _rendered(comparison, as_markdown, markdown_text) + "\n",
+        "comparison.md": _rendered(benchmarks, as_markdown, markdown_text) + "\n",
         "comparison.tex": f"% Needs \\usepackage{{booktabs}}.\n\n{latex}\n",
-        "comparison.csv": as_csv(figure_records(comparison)),
-        "differences.csv": as_csv(difference_records(comparison)),
+        "comparison.csv": as_csv(figure_records(benchmarks)),
+        "differences.csv": as_csv(difference_records(benchmarks)),
     }
-    set_aside(out_dir, COMPARISON_NAMES)
+    names = (*contents, *_PAGE_NAMES)
+    set_aside(out_dir, names)
     for name, content in contents.items():
         write_text(out_dir / name, content)
-    write_comparison_page(comparison, out_dir)
-    return f"{text}\n\nSaved in {out_dir}: {', '.join(COMPARISON_NAMES)}"
+    write_comparison_page(benchmarks, out_dir)
+    return f"{text}\n\nSaved in {out_dir}: {', '.join(names)}"
 
 
-def comparison_text(comparison: Comparison) -> str:
-    return _rendered(comparison, as_text, printable)
+def comparison_text(benchmarks: Sequence[Benchmark]) -> str:
+    return _rendered(benchmarks, as_text, printable)
 
 
-def _rendered(comparison: Comparison, table: Callable[[Table], str], note: Callable[[str], str]) -> str:
+def _rendered(
+    benchmarks: Sequence[Benchmark], table: Callable[[Table], str], note: Callable[[str], str]
+) -> str:
     blocks: list[str] = []
-    for benchmark in comparison.benchmarks:
-        blocks += map(table, benchmark_tables(benchmark, comparison.resamples))
+    for benchmark in benchmarks:
+        blocks += map(table, benchmark_tables(benchmark))
         blocks += [note(f"Note: {each}") for each in benchmark.notes]
     return "\n\n".join(blocks)
 

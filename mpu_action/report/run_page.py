@@ -4,43 +4,31 @@ from pathlib import Path
 
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.report.canvas import Plot
-from mpu_action.report.claims import consistency_plot, margin_plot
-from mpu_action.report.confusion import confusion, confusion_plot
-from mpu_action.report.curves import OpenSetLines, open_set_plots, reliability_plot, shift_plot
-from mpu_action.report.distributions import distribution_plot
-from mpu_action.report.mistakes import passing_classes, worst_mistakes
+from mpu_action.report.curves import (
+    OpenSetLines,
+    consistency_plot,
+    open_set_plots,
+    reliability_plot,
+    shift_plot,
+)
+from mpu_action.report.distributions import distribution_plot, margin_plot
 from mpu_action.report.operating_point import OperatingPoint
-from mpu_action.report.page import save_figures, write_page
-from mpu_action.report.slider import sweep
+from mpu_action.report.page import shared_context, write_page
 from mpu_action.report.text import evaluation_tables
 
 
 def write_run_page(evaluation: Evaluation, out_dir: Path) -> None:
     scores, main = evaluation.scores, evaluation.main
-    point = OperatingPoint(scores, main)
-    matrix = confusion(point)
     others = [OperatingPoint(scores, method) for method in evaluation.methods if method is not main]
-    write_page(
-        "run.html",
-        out_dir,
-        evaluation=evaluation,
-        pictures=save_figures([*_plots(evaluation), confusion_plot(matrix)], out_dir),
-        point=point,
-        sweeps=[sweep(each) for each in (point, *others)],
-        tables=evaluation_tables(evaluation),
-        matrix=matrix,
-        passing=passing_classes(point),
-        mistakes=worst_mistakes(point),
-    )
+    context = shared_context(OperatingPoint(scores, main), others, _plots(evaluation), out_dir)
+    write_page("run.html", out_dir, evaluation=evaluation, tables=evaluation_tables(evaluation), **context)
 
 
 def _plots(evaluation: Evaluation) -> list[Plot]:
     scores, main = evaluation.scores, evaluation.main
     scorers = {method.scorer for method in evaluation.methods}
-    methods = [
-        *evaluation.methods,
-        *(each for each in evaluation.measures.values() if each.scorer not in scorers),
-    ]
+    further = [each for each in evaluation.measures.values() if each.scorer not in scorers]
+    methods = [*evaluation.methods, *further]
     plots = [
         distribution_plot([(scores, method) for method in methods]),
         *open_set_plots(_open_set_lines(evaluation), scores.protocol == "video"),

@@ -10,7 +10,7 @@ from mpu_action.scoring.scorer import scorer_named
 _STEPS = 200
 
 
-def sweep(point: OperatingPoint, label: str | None = None) -> dict[str, Any]:
+def sweep(point: OperatingPoint) -> dict[str, Any]:
     """Each list of counts has one for each of the rising `thresholds`, which are text."""
     method, known_set = point.method, point.scores.known
     known = method.answers[known_set.name]
@@ -25,7 +25,7 @@ def sweep(point: OperatingPoint, label: str | None = None) -> dict[str, Any]:
     if method.threshold_from == "scorer":
         origin += " The slider shows what a threshold on its score would do instead."
     return {
-        "label": label or method.label,
+        "label": method.label,
         "unit": scorer_named(method.scorer).unit,
         "origin": origin,
         "thresholds": thresholds,

@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mpu_action.evaluation.bootstrap import Column
-from mpu_action.evaluation.comparison import Benchmark, Row
-from mpu_action.evaluation.figures import FIGURES
+from mpu_action.evaluation.comparison import Benchmark
+from mpu_action.evaluation.rows import Row
 from mpu_action.report.canvas import FONT_SIZE, KNOWN_COLOUR, Panel, Plot
 from mpu_action.report.lettering import lettered, widest_in
+from mpu_action.report.tables_comparison import column_title
 
 _LABEL_LETTERS = 30
 
@@ -32,7 +33,7 @@ def verdicts(benchmark: Benchmark) -> list[str]:
         best = round(max(means.values()), 2)
         leaders = [label for label, mean in means.items() if round(mean, 2) == best]
         verb = "is highest" if len(leaders) == 1 else "are level at the top"
-        sentence = f"{_title(benchmark, column)}: {_listed(leaders)} {verb}, with {best:.2f}%."
+        sentence = f"{column_title(benchmark, column)}: {_listed(leaders)} {verb}, with {best:.2f}%."
         tests = [each for each in benchmark.differences if each.column == column]
         for word, sign in (("better", 1), ("worse", -1)):
             if labels := [each.label for each in tests if each.real and sign * each.points > 0]:
@@ -47,17 +48,12 @@ def verdicts(benchmark: Benchmark) -> list[str]:
 def standings_plot(benchmark: Benchmark, rows: Sequence[Row]) -> Plot:
     labels = [lettered(row.label, _LABEL_LETTERS) for row in rows]
     panels = [
-        Panel(_title(benchmark, column), partial(_draw, rows, labels, column))
+        Panel(column_title(benchmark, column), partial(_draw, rows, labels, column))
         for column in leading_columns(benchmark)
     ]
     left = 0.25 + widest_in(labels, FONT_SIZE)
     size = (max(2.4, 4 - left), 0.3 + 0.22 * len(rows))
     return Plot("standings", panels, 3, size, (left, 0.52, 0.2, 0.38))
-
-
-def _title(benchmark: Benchmark, column: Column) -> str:
-    several = len(benchmark.unknown_sets) > 1
-    return FIGURES[column.figure].title + (f" →{column.unknown_set}" if several else "")
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from mpu_action.evaluation.bootstrap import Column
-from mpu_action.evaluation.comparison import Benchmark, Comparison, Difference, Estimate, Row
+from mpu_action.evaluation.comparison import Benchmark
 from mpu_action.evaluation.figures import FIGURES
+from mpu_action.evaluation.rows import Estimate, Row
 from mpu_action.report.tables import MISSING, Table, number
 from mpu_action.report.text import conventions
 from mpu_action.scoring.scorer import SCORERS
@@ -24,27 +25,26 @@ _DATASET_TITLES = {
 _OVER_SEEDS = "± is the sample standard deviation over seeds."
 
 
-def benchmark_tables(benchmark: Benchmark, resamples: int) -> list[Table]:
+def benchmark_tables(benchmark: Benchmark) -> list[Table]:
     """The tables that have something to show, with the papers' first."""
     if benchmark.protocol == "video":
-        tables = [_video_table(benchmark, name) for name in benchmark.unknown_sets]
-        tables = tables or [_video_table(benchmark, None)]
+        tables = [_video_table(benchmark, name) for name in benchmark.unknown_sets or [None]]
     else:
         tables = [_image_table(benchmark), _image_auroc_table(benchmark)]
         if benchmark.dataset == "cifar100":
             tables = [*_measure_tables(benchmark), *tables]
-    tables += [_interval_table(benchmark, resamples), _difference_table(benchmark), _claims_table(benchmark)]
+    tables += [_interval_table(benchmark), _difference_table(benchmark), _claims_table(benchmark)]
     return [table for table in tables if table.rows and len(table.header) > 1]
 
 
-def figure_records(comparison: Comparison) -> list[Sequence[str | float | None]]:
+def figure_records(benchmarks: Sequence[Benchmark]) -> list[Sequence[str | float | None]]:
     """A header, then a record of every figure for each method and unknown set."""
     with_interval = ("accuracy", "misclassification_ap", "open_maf1", "thresholded_auc", "auroc", "ood_ap")
     header = ["benchmark", "method", "scorer", "seeds", "unknown_set", *FIGURES]
     header += [f"{key}_seed_std" for key in FIGURES]
     header += [f"{key}_{end}" for key in with_interval for end in ("low", "high")]
     records: list[Sequence[str | float | None]] = [header]
-    for benchmark in comparison.benchmarks:
+    for benchmark in benchmarks:
         for row in (*benchmark.rows, *_further_measure_rows(benchmark)):
             for name in [name for name in row.sets if name is not None or len(row.sets) == 1]:
                 found = {key: value for (key, of), value in row.estimates.items() if of in (None, name)}
@@ -58,20 +58,15 @@ def figure_records(comparison: Comparison) -> list[Sequence[str | float | None]]
     return records
 
 
-def difference_records(comparison: Comparison) -> list[Sequence[str | float | None]]:
+def difference_records(benchmarks: Sequence[Benchmark]) -> list[Sequence[str | float | None]]:
     """A header, then a record for each paired test."""
     header = "benchmark method reference figure unknown_set difference low high p p_holm real"
-    return [
-        header.split(),
-        *(
-            [
-                *(benchmark.name, each.label, benchmark.reference, *each.column, each.points, *each.interval),
-                *(each.p, each.p_holm, "yes" if each.real else "no"),
-            ]
-            for benchmark in comparison.benchmarks
-            for each in benchmark.differences
-        ),
-    ]
+    records: list[Sequence[str | float | None]] = [header.split()]
+    for benchmark in benchmarks:
+        for each in benchmark.differences:
+            result = (each.points, *each.interval, each.p, each.p_holm, "yes" if each.real else "no")
+            records.append([benchmark.name, each.label, benchmark.reference, *each.column, *result])
+    return records
 
 
 def _further_measure_rows(benchmark: Benchmark) -> list[Row]:
@@ -84,24 +79,25 @@ def _further_measure_rows(benchmark: Benchmark) -> list[Row]:
     ]
 
 
-def _title(benchmark: Benchmark) -> str:
-    return _DATASET_TITLES.get(benchmark.name, benchmark.name)
+def column_title(benchmark: Benchmark, column: Column) -> str:
+    """The figure's title, followed by its unknown set if the benchmark has several."""
+    several = column.unknown_set is not None and len(benchmark.unknown_sets) > 1
+    return FIGURES[column.figure].title + (f" →{column.unknown_set}" if several else "")
+
+
+def _title(dataset: str) -> str:
+    return _DATASET_TITLES.get(dataset, dataset)
 
 
 def _titled(benchmark: Benchmark, text: str) -> str:
-    """Headed by the data set, unless that has no name of its own."""
-    return text[0].upper() + text[1:] if benchmark.name == "known" else f"{_title(benchmark)}: {text}"
-
-
-def _set_title(name: str) -> str:
-    return _DATASET_TITLES.get(name, name)
+    """`text` with the data set's name before it, unless that is just "known"."""
+    return text[0].upper() + text[1:] if benchmark.name == "known" else f"{_title(benchmark.name)}: {text}"
 
 
 def _heading(benchmark: Benchmark, column: Column) -> str:
     if column.figure == "ood_ap":
-        return f"→{_set_title(column.unknown_set or '')}"
-    several = column.unknown_set is not None and len(benchmark.unknown_sets) > 1
-    return FIGURES[column.figure].title + (f" →{column.unknown_set}" if several else "")
+        return f"→{_title(column.unknown_set or '')}"
+    return column_title(benchmark, column)
 
 
 def _cell(row: Row, column: Column) -> str:
@@ -157,7 +153,7 @@ def _video_table(benchmark: Benchmark, unknown_set: str | None) -> Table:
 def _image_table(benchmark: Benchmark) -> Table:
     columns = _main_columns(benchmark, benchmark.unknown_sets)
     table = _means_table(
-        f"{_title(benchmark)}: OOD AP against each unknown set, in percent",
+        f"{_title(benchmark.name)}: OOD AP against each unknown set, in percent",
         benchmark.rows,
         {column: _heading(benchmark, column) for column in columns},
         _seed_notes(benchmark),
@@ -174,28 +170,22 @@ def _image_table(benchmark: Benchmark) -> Table:
             return ""
         return number(mpu.estimates[column].mean - voe.estimates[column].mean, sign="+")
 
-    deltas = tuple(
-        (
-            "Δ (MPU vs VoE)" if len(pairs) == 1 else f"Δ ({mpu.label} vs VoE)",
-            *(gain(mpu, voe, column) for column in columns),
-            "",
-        )
-        for mpu, voe in pairs
-    )
-    return replace(table, rows=table.rows + deltas)
+    deltas = []
+    for mpu, voe in pairs:
+        label = "MPU" if len(pairs) == 1 else mpu.label
+        deltas.append((f"Δ ({label} vs VoE)", *(gain(mpu, voe, column) for column in columns), ""))
+    return replace(table, rows=(*table.rows, *deltas))
 
 
 def _image_auroc_table(benchmark: Benchmark) -> Table:
-    columns = {Column("auroc", name): f"→{_set_title(name)}" for name in benchmark.unknown_sets}
-    title = f"{_title(benchmark)}: AUROC against each unknown set, in percent"
+    columns = {Column("auroc", name): f"→{_title(name)}" for name in benchmark.unknown_sets}
+    title = f"{_title(benchmark.name)}: AUROC against each unknown set, in percent"
     return _means_table(title, benchmark.rows if columns else [], columns, ())
 
 
 def _measure_tables(benchmark: Benchmark) -> list[Table]:
-    name = _title(benchmark)
-    titles = {
-        Column("ood_ap", each): f"{name} → {_set_title(each)}: OOD AP" for each in benchmark.unknown_sets
-    }
+    name = _title(benchmark.name)
+    titles = {Column("ood_ap", each): f"{name} → {_title(each)}: OOD AP" for each in benchmark.unknown_sets}
     titles[Column("misclassification_ap")] = f"{name}: misclassification AP"
     header = ("Method", *(SCORERS[measure].title for measure in _POSTER_MEASURES))
     lines = {label: [rows[each] for each in _POSTER_MEASURES] for label, rows in benchmark.measures.items()}
@@ -214,51 +204,42 @@ def _measure_tables(benchmark: Benchmark) -> list[Table]:
     ]
 
 
-def _interval_table(benchmark: Benchmark, resamples: int) -> Table:
-    def cell(row: Row, column: Column) -> str:
-        interval = row.estimates[column].interval if column in row.estimates else None
-        return MISSING if interval is None else f"{interval[0]:.1f} to {interval[1]:.1f}"
+def _sparse_table(
+    benchmark: Benchmark, title: str, cells: dict[str, dict[Column, str]], notes: Sequence[str]
+) -> Table:
+    """A table of `cells`, by row label and column, with those of the main columns that have any."""
+    columns = _main_columns(benchmark, benchmark.unknown_sets)
+    columns = [column for column in columns if any(column in row for row in cells.values())]
+    header = ("Method", *(_heading(benchmark, column) for column in columns))
+    rows = tuple((label, *(row.get(column, MISSING) for column in columns)) for label, row in cells.items())
+    return Table(_titled(benchmark, title), header, rows, tuple(notes))
 
-    columns = [
-        column
-        for column in _main_columns(benchmark, benchmark.unknown_sets)
-        if any(cell(row, column) != MISSING for row in benchmark.rows)
-    ]
+
+def _interval_table(benchmark: Benchmark) -> Table:
+    def intervals(row: Row) -> dict[Column, str]:
+        found = {column: estimate.interval for column, estimate in row.estimates.items()}
+        return {column: f"{ends[0]:.1f} to {ends[1]:.1f}" for column, ends in found.items() if ends}
+
+    cells = {row.label: intervals(row) for row in benchmark.rows}
     units = "test sets' whole recordings" if benchmark.protocol == "video" else "test images"
-    return Table(
-        _titled(benchmark, "95% intervals"),
-        ("Method", *(_heading(benchmark, column) for column in columns)),
-        tuple((row.label, *(cell(row, column) for column in columns)) for row in benchmark.rows),
-        (f"From {resamples:,} resamples of the {units}, with models and thresholds held fixed.",),
-    )
+    note = f"From {benchmark.resamples:,} resamples of the {units}, with models and thresholds held fixed."
+    return _sparse_table(benchmark, "95% intervals", cells, [note])
 
 
 def _difference_table(benchmark: Benchmark) -> Table:
-    def cell(difference: Difference | None) -> str:
-        if difference is None:
-            return MISSING
-        p = "p<0.001" if difference.p_holm < 0.001 else f"p={difference.p_holm:.3f}"
-        return f"{number(difference.points, sign='+')} ({'real' if difference.real else 'unclear'}, {p})"
-
-    found = {(each.label, each.column): each for each in benchmark.differences}
-    labels = dict.fromkeys(label for label, _ in found)
-    columns = [
-        column
-        for column in _main_columns(benchmark, benchmark.unknown_sets)
-        if any((label, column) in found for label in labels)
-    ]
+    cells: dict[str, dict[Column, str]] = {}
+    for each in benchmark.differences:
+        p = "p<0.001" if each.p_holm < 0.001 else f"p={each.p_holm:.3f}"
+        text = f"{number(each.points, sign='+')} ({'real' if each.real else 'unclear'}, {p})"
+        cells.setdefault(each.label, {})[each.column] = text
+    tests = len(benchmark.differences)
     notes = [
-        f"Paired on the same test samples. Real: p < 0.05 after Holm's correction for {len(found)} tests. "
+        f"Paired on the same test samples. Real: p < 0.05 after Holm's correction for {tests} tests. "
         "Unclear: it may be chance, which does not show that the two are equal."
     ]
     if any(len(row.entries) == 1 for row in benchmark.rows):
         notes.append("A row with one seed stands for that one trained model: another seed may differ.")
-    return Table(
-        _titled(benchmark, f"each method less {benchmark.reference}, in points"),
-        ("Method", *(_heading(benchmark, column) for column in columns)),
-        tuple((label, *(cell(found.get((label, column))) for column in columns)) for label in labels),
-        tuple(notes),
-    )
+    return _sparse_table(benchmark, f"each method less {benchmark.reference}, in points", cells, notes)
 
 
 def _claims_table(benchmark: Benchmark) -> Table:

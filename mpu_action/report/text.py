@@ -7,7 +7,8 @@ import numpy as np
 
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.figures import FIGURES
-from mpu_action.evaluation.method import MethodResult
+from mpu_action.evaluation.method import MethodResult, OpenSetResult
+from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.report.tables import MISSING, Table, as_text, number
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.text import printable
@@ -35,24 +36,22 @@ def evaluation_text(evaluation: Evaluation) -> str:
 
 def headline(evaluation: Evaluation) -> list[str]:
     """In plain words, what the main method does with the test samples."""
-    scores, method = evaluation.scores, evaluation.main
-    known, unknown = scores.known, len(scores.class_names)
-    noun = "clips" if scores.protocol == "video" else "images"
-    answers = method.answers[known.name]
+    point, known = OperatingPoint(evaluation.scores, evaluation.main), evaluation.scores.known
+    total, noun = len(known.ids), point.noun
 
-    def count(part: int, whole: int) -> str:
+    def count(part: int, whole: int = total) -> str:
         return f"{part:,} ({100 * part / whole:.1f}%)"
 
-    total = len(known.ids)
-    opening = f"{method.label}: of {total:,} known {noun},"
-    if answers.decisions is None:
-        return [f"{opening} {count((answers.predictions == known.labels).sum(), total)} are named rightly."]
-    kept, right = (answers.decisions < unknown).sum(), (answers.decisions == known.labels).sum()
-    lines = [f"{opening} {count(kept, total)} are kept, and {count(right, total)} kept and named rightly."]
-    for name in method.unknown:
-        rejected = np.asarray(method.answers[name].decisions) == unknown
-        caught = count(rejected.sum(), len(rejected))
-        lines.append(f"Of {len(rejected):,} unknown {noun}{_named(name, 'unknown')}, {caught} are caught.")
+    opening = f"{point.method.label}: of {total:,} known {noun},"
+    if point.is_example:
+        correct = point.method.answers[known.name].predictions == known.labels
+        return [f"{opening} {count(correct.sum())} are named rightly."]
+    counts = point.known_counts()
+    kept = total - counts["rejected"]
+    lines = [f"{opening} {count(kept)} are kept, and {count(counts['right'])} kept and named rightly."]
+    for name, each in point.unknown_counts().items():
+        caught = count(each["caught"], each["total"])
+        lines.append(f"Of {each['total']:,} unknown {noun}{_named(name, 'unknown')}, {caught} are caught.")
     return lines
 
 
@@ -63,10 +62,8 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
         tables = [_image_table(evaluation)] if scores.with_role("unknown") else []
     else:
         tables = [
-            _figure_table(
-                f"{scores.known.name} → {part.name}, in percent", methods, _OPEN_SET_COLUMNS, part.name
-            )
-            for part in scores.with_role("unknown")
+            _figure_table(f"{scores.known.name} → {name}, in percent", methods, _OPEN_SET_COLUMNS, name)
+            for name in evaluation.main.unknown
         ]
     tables.append(_threshold_table(evaluation))
     known_title = f"Known test set{_named(scores.known.name, 'known')}, in percent"
@@ -99,17 +96,11 @@ def _figure_table(
 
 
 def _image_table(evaluation: Evaluation) -> Table:
-    names = list(evaluation.main.unknown)
-    rows = tuple(
-        (
-            method.label,
-            *(
-                f"{number(each.figures['ood_ap'])} / {number(each.figures['auroc'])}"
-                for each in method.unknown.values()
-            ),
-        )
-        for method in evaluation.methods
-    )
+    def cell(result: OpenSetResult) -> str:
+        return f"{number(result.figures['ood_ap'])} / {number(result.figures['auroc'])}"
+
+    names = evaluation.main.unknown
+    rows = tuple((method.label, *map(cell, method.unknown.values())) for method in evaluation.methods)
     title = f"{evaluation.scores.known.name} against each unknown set: OOD AP / AUROC, in percent"
     return Table(title, ("Method", *(f"→{name}" for name in names)), rows, conventions(("ood_ap", "auroc")))
 

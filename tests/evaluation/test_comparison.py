@@ -27,7 +27,7 @@ def compared(tmp_path):
         paths = [tmp_path / f"run{next(numbers)}" for _ in runs]
         for path, scores in zip(paths, runs, strict=True):
             save_scores(path / "scores.npz", scores)
-        (found,) = compare(paths, resamples=resamples, **options).benchmarks
+        (found,) = compare(paths, resamples=resamples, **options)
         return found
 
     return benchmark

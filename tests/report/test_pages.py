@@ -13,7 +13,7 @@ from mpu_action.evaluation.comparison import compare
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
 from mpu_action.report.results import save_comparison, write_evaluation
-from mpu_action.scoring import answers
+from mpu_action.report.standings import verdicts
 
 
 def words_of(folder):
@@ -127,7 +127,7 @@ def comparison(tmp_path_factory):
 def test_a_comparison_has_a_part_for_each_benchmark(comparison, tmp_path):
     save_comparison(comparison, tmp_path)
     words = words_of(tmp_path)
-    for row in comparison.benchmarks[0].rows:
+    for row in comparison[0].rows:
         right = row.estimates[Column("known_kept_and_right")].mean
         caught = row.estimates[Column("unknown_rejected", "unknown")].mean
         assert f"{row.label} {right:.1f}% {caught:.1f}%" in words
@@ -137,11 +137,11 @@ def test_a_comparison_has_a_part_for_each_benchmark(comparison, tmp_path):
 
 
 def test_only_real_differences_are_called_clear(comparison):
-    benchmark = comparison.benchmarks[0]
+    benchmark = comparison[0]
 
     def on_auroc(p):
         differences = tuple(replace(each, p_holm=p) for each in benchmark.differences)
-        return answers(replace(benchmark, differences=differences))[0]
+        return verdicts(replace(benchmark, differences=differences))[0]
 
     opening = (
         f"AUROC: <good> is highest, with {benchmark.rows[0].estimates[Column('auroc', 'unknown')].mean:.2f}%."

@@ -9,7 +9,7 @@ from mpu_action.cli.main import main
 from mpu_action.evaluation.comparison import compare
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
-from mpu_action.report.results import COMPARISON_NAMES, write_comparison
+from mpu_action.report.results import write_comparison
 from mpu_action.report.tables import Table, as_text
 from mpu_action.report.tables_comparison import benchmark_tables, figure_records
 from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown
@@ -48,7 +48,7 @@ def test_names_stay_text():
 def test_the_cifar_layouts(tmp_path):
     runs = [image_run(data, *each) for data in ("cifar10", "cifar100") for each in (("EDL", 0), ("UCE", 1))]
     comparison = compare(saved(tmp_path, runs), resamples=0)
-    cifar10, cifar100 = (benchmark_tables(benchmark, 0) for benchmark in comparison.benchmarks)
+    cifar10, cifar100 = (benchmark_tables(benchmark) for benchmark in comparison)
     edl, uce = (evaluate(run).measures for run in runs[:2])
 
     def svhn(result):
@@ -73,7 +73,8 @@ def test_the_files_of_a_comparison(tmp_path):
     runs = [synthetic_scores(seed, methods={"Ours": "mpu", "=Other": "softmax"}) for seed in (0, 1)]
     (tmp_path / "comparison.md").write_text("mine")
     text = write_comparison(saved(tmp_path, runs), tmp_path)
-    assert all((tmp_path / name).exists() for name in COMPARISON_NAMES)
+    tables = [f"comparison.{kind}" for kind in ("txt", "md", "tex", "csv")]
+    assert all((tmp_path / name).exists() for name in (*tables, "differences.csv", "figures", "report.html"))
     assert (tmp_path / "previous-1" / "comparison.md").read_text() == "mine"
 
     first, second = (evaluate(run).main.figures_against()["open_maf1"] for run in runs)
@@ -93,7 +94,7 @@ def test_runs_with_other_known_classes_get_their_own_table(tmp_path):
     scores = synthetic_scores()
     closed_set = replace(scores, class_names=tuple("abcd"), sets=scores.sets[:3])
     comparison = compare(saved(tmp_path, [scores, closed_set]), resamples=0)
-    first, second = (benchmark_tables(benchmark, 0)[0] for benchmark in comparison.benchmarks)
+    first, second = (benchmark_tables(benchmark)[0] for benchmark in comparison)
     assert first.title != second.title and second.header == ("Method", "Accuracy", "Seeds")
 
 
