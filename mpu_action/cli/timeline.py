@@ -22,7 +22,7 @@ from mpu_action.video.workers import Workers
 
 
 def print_timelines(model: Model, workers: Workers, style: str, args: argparse.Namespace) -> tuple[int, int]:
-    """Returns how many videos could not be read to their end, and how many there were."""
+    """Print each video's segments. Returns how many videos could not be read to the end, and the total."""
     videos = list(each_video(args.videos, fps=1))
     if args.vtt and len(videos) > 1:
         raise InputError(f"subtitles are for one video, and there are {len(videos)}; run --vtt on each")

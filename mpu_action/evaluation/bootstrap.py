@@ -1,4 +1,4 @@
-"""A method's figures on test sets redrawn by whole recordings, since clips of one recording fail together."""
+"""A cluster bootstrap of the metrics, which resamples whole recordings as their clips fail together."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -21,13 +21,13 @@ class Column(NamedTuple):
 
 
 def fingerprint(part: ScoredSet) -> str:
-    """Equal for sets of the same samples, recordings and labels, in whatever order."""
+    """A hash that is equal for sets of the same samples, recordings and labels, in whatever order."""
     samples = sorted(zip(part.ids.tolist(), part.groups.tolist(), part.labels.tolist(), strict=True))
     return hashlib.sha256(ascii((part.role, part.official_size, samples)).encode()).hexdigest()
 
 
 class Bootstrap:
-    """Sets with the same fingerprint get the same resamples, which is what pairs two methods."""
+    """Resamples test sets. Sets with the same fingerprint get the same resamples, so tests are paired."""
 
     def __init__(self, resamples: int) -> None:
         self.resamples = resamples
@@ -52,7 +52,7 @@ class Bootstrap:
         return found
 
     def _weights(self, parts: list[ScoredSet], fingerprints: dict[str, str]) -> Iterator[np.ndarray]:
-        """Blocks (B, N) of how often each sample is drawn, with the sets' samples in a row."""
+        """Blocks (B, N) of how often each sample is drawn, with the sets' samples concatenated."""
         recordings = [np.unique(part.groups, return_inverse=True)[1] for part in parts]
         counts = [
             self._draw(fingerprints[part.name], index.max() + 1)

@@ -1,4 +1,4 @@
-"""Whether a run's scores hang together, checked once so that no metric has to."""
+"""Validation of a run's scores, done once so that no metric has to check its input."""
 
 from collections import Counter
 from typing import get_args

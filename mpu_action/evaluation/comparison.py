@@ -135,7 +135,7 @@ def _benchmark(runs: list[Run], reference: str | None, bootstrap: Bootstrap) -> 
 
 
 def _line_up_sets(runs: list[Run]) -> dict[Run, dict[str | None, str]]:
-    """Each run's `Row.sets`. An unknown set joins the column of its name, or else that of its classes."""
+    """Match each run's sets to columns, as `Row.sets`: by name, or else by having the same classes."""
     columns: dict[str, tuple[str, ...]] = {}
     lined_up = {}
     for run in runs:

@@ -72,7 +72,7 @@ def evaluate(
 
 
 def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
-    """Label -> scorer. A named scorer keeps the label that the run gives it."""
+    """The rows to evaluate, as label -> scorer. A named scorer keeps the label that the run gives it."""
     if scores.methods and not scorers:
         return dict(scores.methods)
     names: list[str] = []

@@ -15,9 +15,9 @@ class Figure:
 
 # Of the known test set alone.
 KNOWN_FIGURES = {
-    "accuracy": Figure("Accuracy", "known samples named rightly, with no threshold (closed set)"),
+    "accuracy": Figure("Accuracy", "known samples classified correctly, with no threshold (closed set)"),
     "known_kept": Figure("Known kept", "known samples that are not rejected"),
-    "known_kept_and_right": Figure("Kept and right", "known samples that are kept and named rightly"),
+    "known_kept_and_right": Figure("Kept and correct", "known samples kept and classified correctly"),
     "misclassification_ap": Figure("Mis. AP", "average precision, correct predictions positive"),
     "misclassification_auroc": Figure("Mis. AUROC", "AUROC of wrong against correct predictions"),
     "calibration_error": Figure(
@@ -26,7 +26,7 @@ KNOWN_FIGURES = {
     "consistency": Figure(
         "Consistency", "pairs of known samples ordered as the UCE loss orders them; 50 is chance"
     ),
-    "consistency_correct": Figure("Consistency, correct", "the same among the correctly named samples"),
+    "consistency_correct": Figure("Consistency, correct", "the same among the correctly classified samples"),
 }
 
 # Of the known test set against one unknown set.
@@ -40,7 +40,7 @@ OPEN_SET_FIGURES = {
     "aupr": Figure("AUPR", "area under precision-recall, unknown positive, trapezoid (PSL)"),
     "fpr95": Figure("FPR95", "known rejected at the ROC point nearest 95% of unknown caught (PSL)", False),
     "fpr95_known_positive": Figure("FPR95, known positive", "unknown kept when 95% of known are kept", False),
-    "oscr": Figure("OSCR", "area under known kept and right against unknown kept"),
+    "oscr": Figure("OSCR", "area under known kept and correct against unknown kept"),
     "ood_ap": Figure("OOD AP", "average precision, known positive; subsets weighted to the official sizes"),
     "unknown_rejected": Figure("Unknown rejected", "unknown samples that are rejected"),
 }

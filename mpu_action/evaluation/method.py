@@ -26,7 +26,7 @@ class OpenSetResult:
 
     figures: Figures  # OPEN_SET_FIGURES
     roc: Curve  # x: known rejected, y: unknown rejected
-    oscr: Curve  # x: unknown kept, y: known kept and named rightly
+    oscr: Curve  # x: unknown kept, y: known kept and classified correctly
     openness: OpennessCurve | None  # None without decisions
 
 
@@ -100,7 +100,7 @@ def evaluate_method(scores: Scores, label: str, scorer: str, threshold: float | 
 
 
 def official_weights(*parts: ScoredSet) -> np.ndarray:
-    """For the sets' samples in a row: how many of its official set each stands for."""
+    """Weights for the sets' concatenated samples, which scale each set up to its official size."""
     sizes = [len(part.ids) for part in parts]
     return np.repeat(
         [(part.official_size or size) / size for part, size in zip(parts, sizes, strict=True)], sizes

@@ -12,7 +12,7 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 
 def data_notes(scores: Scores) -> list[str]:
-    """Which samples the figures leave out, or should have."""
+    """Notes on samples that were unreadable, cross-validated or also in the training list."""
     notes = [
         f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
         "could not be read and are in no figure."
@@ -34,7 +34,7 @@ def settings_notes(settings: Settings) -> list[str]:
 
 
 def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
-    """Why figures are missing or misleading."""
+    """Notes on why some metrics are missing or misleading."""
     notes = threshold_notes(methods)
     if not scores.with_role("unknown"):
         notes.append("There is no unknown set, so there are only closed-set figures.")
@@ -52,7 +52,7 @@ def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
 
 
 def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
-    """A given threshold that lies outside all scores was most likely meant for another scorer."""
+    """Warn of a given threshold outside the range of the scores, which likely belongs to another scorer."""
     notes = []
     for method in methods:
         if method.threshold is None or method.threshold_from != "given":

@@ -26,7 +26,7 @@ class OpennessCurve:
 
 
 class OpenF1:
-    """Decisions run from 0 to K, which is "unknown". Each draw's F1 comes from sums of per-class counts."""
+    """Macro-F1 by openness, from sums of per-class counts. Decisions run from 0 to K, which is unknown."""
 
     def __init__(
         self,
@@ -47,15 +47,15 @@ class OpenF1:
         unknown_weights: np.ndarray | None = None,
         draws: int = DRAWS,
     ) -> OpennessCurve:
-        """Weights say how often each sample counts. Fewer `draws` use the first of the protocol's ten."""
+        """The openness curve with optional sample weights, over the first `draws` of the protocol's ten."""
         labels, unknown = self._classes + 1, self.unknown_classes
         weights = np.ones(len(self._labels)) if known_weights is None else known_weights
-        right = np.bincount(self._labels, weights * (self._labels == self._decisions), labels)
+        correct = np.bincount(self._labels, weights * (self._labels == self._decisions), labels)
         sizes = np.bincount(self._labels, weights, labels) + np.bincount(self._decisions, weights, labels)
         by_class = np.bincount(self._cells, unknown_weights, unknown * labels).reshape(unknown, labels)
 
         drawn = _drawn_classes(unknown)[:, :draws].reshape(-1, unknown) @ by_class.astype(np.float64)
-        hits = np.tile(right, (len(drawn), 1))
+        hits = np.tile(correct, (len(drawn), 1))
         hits[:, -1] = drawn[:, -1]
         true_plus_predicted = sizes + drawn
         true_plus_predicted[:, -1] += drawn.sum(axis=1)

@@ -41,7 +41,7 @@ class Ranking:
         return Curve(self._false / self._false[-1], true / self._true[-1])
 
     def auroc(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """NaN unless there are both positives and negatives."""
+        """The area under the ROC curve, or NaN unless there are both positives and negatives."""
         positives, negatives = self._split(weights)
         false, steps = _running_sums(negatives), self._step_of_positive
         outranked_by = false.take(self._false[steps - 1], axis=-1) + false.take(self._false[steps], axis=-1)
@@ -49,7 +49,7 @@ class Ranking:
         return 1 - _share((positives * outranked_by).sum(axis=-1) / 2, pairs, np.nan)
 
     def average_precision(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """NaN if there are no positives."""
+        """The average precision, or NaN if there are no positives."""
         positives, negatives = self._split(weights)
         true = _running_sums(positives).take(self._true[self._step_of_positive], axis=-1)
         false = _running_sums(negatives).take(self._false[self._step_of_positive], axis=-1)
@@ -57,19 +57,19 @@ class Ranking:
         return _share((positives * precision).sum(axis=-1), positives.sum(axis=-1), np.nan)
 
     def precision_recall_area(self) -> float:
-        """By the trapezoid rule, from the point (0, 1). It is not the average precision."""
+        """The trapezoid area under the precision-recall curve from (0, 1); not the average precision."""
         true, false = self._true, self._false
         return Curve(true / true[-1], _share(true, true + false, 1)).area()
 
     def fpr_nearest(self, tpr: float) -> float:
-        """At the point of scikit-learn's `roc_curve` whose true-positive rate is nearest to `tpr`."""
+        """The false-positive rate at the point of scikit-learn's `roc_curve` that is nearest to `tpr`."""
         true, false = self._true, self._false
         corner = np.ones(len(true), dtype=bool)
         corner[2:-1] = (np.diff(true[1:], 2) != 0) | (np.diff(false[1:], 2) != 0)
         return float(false[corner][np.abs(true[corner] / true[-1] - tpr).argmin()] / false[-1])
 
     def fpr_reaching(self, tpr: float) -> float:
-        """At the first point whose true-positive rate is at least `tpr`."""
+        """The false-positive rate at the first point whose true-positive rate is at least `tpr`."""
         roc = self.roc()
         return float(roc.x[np.argmax(roc.y >= tpr)])
 
@@ -79,22 +79,22 @@ class Ranking:
 
 
 def rank_second_higher(first: np.ndarray, second: np.ndarray) -> Ranking:
-    """Two sets' uncertainties in a row, with the second set positive."""
+    """Rank two sets by falling uncertainty, with the second set as the positives."""
     return Ranking(np.concatenate([first, second]), np.arange(len(first) + len(second)) >= len(first))
 
 
 def rank_first_lower(first: np.ndarray, second: np.ndarray) -> Ranking:
-    """Two sets' uncertainties in a row, with the first set positive."""
+    """Rank two sets by rising uncertainty, with the first set as the positives."""
     return Ranking(-np.concatenate([first, second]), np.arange(len(first) + len(second)) < len(first))
 
 
 def oscr_curve(known: np.ndarray, correct: np.ndarray, unknown: np.ndarray) -> Curve:
-    """From uncertainties: the share of known kept and named rightly, against the share of unknown kept."""
+    """The OSCR curve of uncertainties: the share of known kept and correct against that of unknown kept."""
     return rank_first_lower(known, unknown).roc(np.append(correct, np.zeros(len(unknown))))
 
 
 def _running_sums(amounts: np.ndarray) -> np.ndarray:
-    """(..., N + 1): the sums of the first 0, 1, ... N."""
+    """The cumulative sums (..., N + 1) along the last axis, starting with 0."""
     sums = np.zeros((*amounts.shape[:-1], amounts.shape[-1] + 1))
     np.cumsum(amounts, axis=-1, out=sums[..., 1:])
     return sums

@@ -1,4 +1,4 @@
-"""Whether a stated probability of p is right in p of the cases."""
+"""Confidence calibration: the bins of a reliability diagram, and the expected calibration error."""
 
 from dataclasses import dataclass
 

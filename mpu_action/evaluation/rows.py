@@ -107,7 +107,7 @@ def estimated_row(
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
-    """In the order in which each key first appears."""
+    """The items grouped by `key`, in the order in which each key first appears."""
     groups: dict[Hashable, list[_Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -115,7 +115,7 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
 
 
 def sort_into_rows(entries: Sequence[Entry]) -> tuple[dict[str, tuple[Entry, ...]], list[str]]:
-    """Row label -> its seeds, and a note for each label that had to be split."""
+    """Group the seeds of each experiment by row label, with a note for each label that had to be split."""
     rows: list[list[Entry]] = []
     for group in grouped(entries, _experiment):
         seeds = [entry.run.evaluation.scores.run.get("seed") for entry in group]

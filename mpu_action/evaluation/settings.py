@@ -12,7 +12,7 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves each as the run has it."""
+    """Overrides of a run's settings. A field that is None keeps the run's own value."""
 
     threshold_from: Literal["train", "calibration"] | None = None
     keep: float | None = None

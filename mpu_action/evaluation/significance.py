@@ -13,7 +13,7 @@ from mpu_action.evaluation.rows import LEVEL, Row
 
 @dataclass(frozen=True)
 class Difference:
-    """A row less the reference row, in points."""
+    """A row's metric minus the reference row's, in percentage points, with its paired test."""
 
     label: str
     column: Column
@@ -28,7 +28,7 @@ class Difference:
 
 
 def paired_differences(rows: list[Row], reference: Row) -> tuple[list[Difference], list[str]]:
-    """Each row against the reference, and the labels of the rows whose samples differ from its."""
+    """Test each row against the reference. Also returns the labels of rows tested on other samples."""
     found: list[Difference] = []
     unpaired = []
     for row in rows:
@@ -94,7 +94,7 @@ def t_test(difference: float, noise: Sequence[Noise]) -> tuple[float, float]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them all stays under the level."""
+    """The p-values after Holm's correction, which controls the family-wise error rate."""
     values = np.asarray(p_values, dtype=np.float64)
     order = np.argsort(values)
     adjusted = np.empty(len(values))

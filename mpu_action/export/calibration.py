@@ -44,7 +44,7 @@ class Calibration:
     notes: Notes
 
     def sample_inputs(self) -> list[Arrays]:
-        """The graph's inputs for some clips from all over the list."""
+        """The graph's inputs for a few clips, spread evenly over the list of videos."""
         places = np.linspace(0, len(self.videos) - 1, min(len(self.videos), _RANGE_CLIPS)).round().astype(int)
         videos = [self.videos[place] for place in places]
         return list(self._each("read", self.model.backbone.network_inputs, videos).values())

@@ -63,7 +63,7 @@ def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Vid
 
 
 def _verified_graph(model: Model, engine: str) -> bytes:
-    """The float32 graph, once it gives what torch gives on a clip of another shape than the traced one."""
+    """Trace the float32 graph, and check that it matches torch on a clip of another shape."""
     from mpu_action.export.tracing import to_onnx
 
     height, width = model.backbone.least_shape or (120, 120)

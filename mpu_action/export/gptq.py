@@ -13,7 +13,7 @@ _COLUMNS_AT_ONCE = 128
 
 
 class InputStatistics:
-    """Of a layer with C input channels and a kernel of K places."""
+    """The range, mean and covariance of a layer's inputs, for C channels and a kernel of K positions."""
 
     def __init__(self, channels: int, places: int) -> None:
         self.low, self.high = np.zeros(channels, np.float32), np.zeros(channels, np.float32)
@@ -22,7 +22,7 @@ class InputStatistics:
         self._products = np.zeros((channels * places,) * 2, np.float32)
 
     def add(self, low: np.ndarray, high: np.ndarray, patches: np.ndarray) -> None:
-        """Each channel's extremes (C,), and a sample of what the kernel meets (N, C·K)."""
+        """Add each channel's minimum and maximum (C,), and a sample of input patches (N, C·K)."""
         self.low, self.high = np.minimum(self.low, low), np.maximum(self.high, high)
         self.count += len(patches)
         self._sum += patches.sum(axis=0)
@@ -47,7 +47,7 @@ class RoundedLayer:
 
 
 def round_layer(weights: np.ndarray, inputs: InputStatistics) -> RoundedLayer:
-    """`weights` are (O, C, K)."""
+    """Quantize a layer with weights (O, C, K) to int8, given the statistics of its inputs."""
     input_steps, zero = _input_steps(weights, inputs)
     steps = np.repeat(input_steps, weights.shape[2])
     scaled = weights.reshape(len(weights), -1) * steps
@@ -70,7 +70,7 @@ def _partners(channels: int, places: int) -> np.ndarray:
 
 
 def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarray, int]:
-    """Channels differ widely in range. Inputs and weights share that, as in SmoothQuant (Xiao et al., 2023).
+    """Per-channel input scales and the zero point, balanced as in SmoothQuant (Xiao et al., 2023).
 
     Nothing that was seen is clipped: in ResNets the rare large values carry much of the signal.
     """
@@ -84,7 +84,7 @@ def _input_steps(weights: np.ndarray, inputs: InputStatistics) -> tuple[np.ndarr
 
 
 def _round_with_feedback(exact: np.ndarray, covariance: np.ndarray, partners: np.ndarray) -> np.ndarray:
-    """Each column makes up for the errors of those before it, as in GPTQ (Frantar et al., 2023)."""
+    """Round column by column, each compensating for earlier errors, as in GPTQ (Frantar et al., 2023)."""
     variances = np.diag(covariance).clip(min=0)
     order = np.argsort(variances)
     # The damping guards against correlations that only the sample has.

@@ -60,7 +60,7 @@ class _Layer:
 
 
 def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
-    """`samples` are inputs of the graph, from which each layer's ranges are taken."""
+    """Quantize the graph to int8, with each layer's ranges taken from `samples` of the graph's inputs."""
     model = onnx.load_from_string(graph)
     layers, output = _linear_layers(model.graph), model.graph.output[0].name
     exact = _observe(graph, layers, samples, cores)
@@ -84,7 +84,7 @@ def to_int8(graph: bytes, samples: Sequence[Arrays], cores: int) -> bytes:
 
 
 def _without_drift(graph: bytes, samples: Sequence[Arrays], exact: list[Arrays], cores: int) -> bytes:
-    """Subtracts each output's mean error, but for probabilities, which must stay between 0 and 1."""
+    """Subtract each output's mean error, except from probabilities, which must stay between 0 and 1."""
     model, rough = onnx.load_from_string(graph), list(map(OpenVINOSession(graph, cores), samples))
     for name in (name for name in exact[0] if not name.endswith("probabilities")):
         errors = np.stack([ours[name] - theirs[name] for ours, theirs in zip(rough, exact, strict=True)])
@@ -141,7 +141,7 @@ def _with_rounded(model: onnx.ModelProto, layers: list[_Layer]) -> bytes:
 
 
 def _rounded_nodes(layer: _Layer, constants: dict[str, onnx.TensorProto]) -> list[onnx.NodeProto]:
-    """Adds to `constants`."""
+    """The nodes that replace one layer with its int8 form. Their tensors are added to `constants`."""
     assert layer.rounded is not None
     node, rounded = layer.node, layer.rounded
     nodes: list[onnx.NodeProto] = []

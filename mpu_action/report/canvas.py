@@ -55,7 +55,7 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Panel:
-    """`draw` fills the axes. What it labels goes into a legend below them."""
+    """One axes of a plot. `draw` fills it, and artists marked with `in_legend` get a legend below."""
 
     title: str
     draw: Callable[[Axes], None]
@@ -138,7 +138,7 @@ def _laid_out(plot: Plot) -> tuple[Figure, list[tuple[int, int, int, int]]]:
 
 
 def _add_legend(axes: Axes, plot: Plot) -> int:
-    """Returns its number of rows."""
+    """Add a legend below the axes, and return its number of rows."""
     handles = [artist for artist in (*axes.patches, *axes.lines) if artist.get_gid() == "legend"]
     if not handles:
         return 0

@@ -46,14 +46,14 @@ def _view(benchmark: Benchmark, out_dir: Path, prefix: str) -> dict[str, Any]:
 
 
 def _plotted_rows(benchmark: Benchmark) -> list[Row]:
-    """Where there are too many to draw, the reference and each model's own scorer come before the others."""
+    """The rows to plot. If there are too many, the reference and each model's own scorer go first."""
     ranked = sorted(benchmark.rows, key=lambda row: (row.label != benchmark.reference, not row.is_own_scorer))
     chosen = {row.label for row in ranked[:_MOST_PLOTTED]}
     return [row for row in benchmark.rows if row.label in chosen]
 
 
 def _points(row: Row) -> list[OperatingPoint]:
-    """One for each seed, under the row's label, which tells apart rows of the same method."""
+    """An operating point for each seed, under the row's label, which is unique in its benchmark."""
     return [
         OperatingPoint(entry.run.evaluation.scores, replace(entry.method, label=row.label))
         for entry in row.entries
@@ -61,9 +61,9 @@ def _points(row: Row) -> list[OperatingPoint]:
 
 
 def _shares(row: Row) -> dict[str, Any]:
-    """In percent, as the mean over the seeds, with all unknown sets together."""
+    """The percentages of known correct and of all unknown rejected, as means over the row's seeds."""
     points = _points(row)
-    right = [100 * counts["right"] / counts["total"] for counts in map(OperatingPoint.known_counts, points)]
+    correct = [100 * each["correct"] / each["total"] for each in map(OperatingPoint.known_counts, points)]
     caught = [
         100 * sum(each["caught"] for each in sets.values()) / sum(each["total"] for each in sets.values())
         for sets in map(OperatingPoint.unknown_counts, points)
@@ -72,13 +72,13 @@ def _shares(row: Row) -> dict[str, Any]:
     return {
         "label": row.label,
         "is_example": points[0].is_example,
-        "right": float(np.mean(right)),
+        "correct": float(np.mean(correct)),
         "caught": float(np.mean(caught)) if caught else None,
     }
 
 
 def _plots(benchmark: Benchmark, rows: list[Row]) -> list[Plot]:
-    """Of each row's first seed."""
+    """The plots of a benchmark, drawn from each row's first seed."""
     points = [_points(row)[0] for row in rows]
     several = len(benchmark.unknown_sets) > 1
     panels = {

@@ -25,18 +25,18 @@ class Confusion:
 
     @property
     def strengths(self) -> np.ndarray:
-        """(M, M), from 0 to 1: the root of the share of the row, so that rare errors still show."""
+        """Colour strengths (M, M): the square root of the share of the row, so that rare errors show."""
         return np.sqrt(self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1))
 
     def commonest_mix_ups(self, most: int = 10) -> list[tuple[str, str, int]]:
-        """(truth, answer, count) between two known classes."""
+        """The most frequent confusions between two known classes, as (truth, answer, count)."""
         single = [place for place, label in enumerate(self.labels) if label is not None]
         cells = [(self.names[y], self.names[x], int(self.counts[y, x])) for y, x in permutations(single, 2)]
         return sorted((cell for cell in cells if cell[2]), key=lambda cell: -cell[2])[:most]
 
 
 def confusion(point: OperatingPoint) -> Confusion:
-    """All unknown sets share the last row."""
+    """The confusion matrix at the operating point. All unknown sets share the last row."""
     known, class_names = point.scores.known, point.scores.class_names
     classes = len(class_names)
     answers = np.concatenate([point.decisions(name) for name in (known.name, *point.method.unknown)])
@@ -68,14 +68,14 @@ def confusion_plot(matrix: Confusion) -> Plot:
 
 def _draw(matrix: Confusion, names: list[str], font_size: float, axes: Axes) -> None:
     size, strengths = len(names), matrix.strengths
-    right, wrong = (
+    correct, wrong = (
         LinearSegmentedColormap.from_list("", ["white", colour])(
             np.where(strengths > 0, 0.12 + 0.88 * strengths, 0)
         )
         for colour in (KNOWN_COLOUR, UNKNOWN_COLOURS[0])
     )
     axes.imshow(
-        np.where(np.eye(size, dtype=bool)[..., None], right, wrong), interpolation="none", aspect="auto"
+        np.where(np.eye(size, dtype=bool)[..., None], correct, wrong), interpolation="none", aspect="auto"
     )
     rules = np.arange(10, size - 1, 10) - 0.5 if size > _MOST_CLASSES_WITH_COUNTS + 1 else np.empty(0)
     for draw_lines in (axes.hlines, axes.vlines):

@@ -18,7 +18,7 @@ OpenSetLines = Mapping[str, Mapping[str, OpenSetResult]]
 _PERCENT = (-1, 101)
 _CONSISTENCY_BARS = {
     "consistency": ("all known", KNOWN_COLOUR),
-    "consistency_correct": ("named rightly", "#9cc7e8"),
+    "consistency_correct": ("correct", "#9cc7e8"),
 }
 
 
@@ -34,7 +34,7 @@ def open_set_plots(panels: OpenSetLines, with_openness: bool) -> list[Plot]:
 
 
 def reliability_plot(methods: Mapping[str, MethodResult]) -> Plot:
-    """Of methods that have a `reliability`, by label."""
+    """The reliability diagram. `methods` are by label, and each must have a `reliability`."""
     return Plot("reliability", [Panel("Reliability", partial(_draw_reliability, methods))])
 
 
@@ -43,7 +43,7 @@ def consistency_plot(measures: Sequence[MethodResult]) -> Plot:
 
 
 def shift_plot(methods: Sequence[MethodResult], with_accuracy: bool = True) -> Plot:
-    """A column for each corruption. `with_accuracy` suits methods that share one model."""
+    """Metrics by level, a column for each corruption. `with_accuracy` adds the first method's accuracy."""
     corruptions = list(dict.fromkeys(shift.corruption for method in methods for shift in method.shifts))
     titles = {"auroc": "corrupted against clean", "misclassification_ap": "finding its own errors"}
     panels = [
@@ -67,7 +67,9 @@ def _draw_oscr(lines: Mapping[str, OpenSetResult], axes: Axes) -> None:
     for index, (label, result) in enumerate(lines.items()):
         legend = in_legend(f"{label}: {number(result.figures['oscr'])}")
         axes.plot(100 * result.oscr.x, 100 * result.oscr.y, **line_style(index), **legend)
-    axes.set(xlabel="Unknown let through, %", ylabel="Known kept and right, %", xlim=_PERCENT, ylim=_PERCENT)
+    axes.set(
+        xlabel="Unknown let through, %", ylabel="Known kept and correct, %", xlim=_PERCENT, ylim=_PERCENT
+    )
     axes.grid()
 
 
@@ -94,7 +96,7 @@ def _draw_reliability(methods: Mapping[str, MethodResult], axes: Axes) -> None:
         axes.plot(x, y, linewidth=1, alpha=0.55, **style, **legend)
         areas = 7 + 250 * bins.counts[filled] / bins.counts.sum()
         axes.scatter(x, y, areas, color=style["color"], alpha=0.7, linewidths=0, clip_on=False)
-    axes.set(xlabel="Stated probability, %", ylabel="Named rightly, %", xlim=_PERCENT, ylim=_PERCENT)
+    axes.set(xlabel="Stated probability, %", ylabel="Accuracy, %", xlim=_PERCENT, ylim=_PERCENT)
     axes.grid()
 
 

@@ -36,7 +36,7 @@ class Bins:
 
     @classmethod
     def suiting(cls, values: np.ndarray, count: int) -> "Bins":
-        """Logarithmic for values from 0 up that span a factor of 100 or more."""
+        """Logarithmic bins for non-negative values that span a factor of 100 or more, else linear ones."""
         positive = values[values > 0]
         # Rounding leaves some true zeros just below zero.
         if len(positive) == 0 or values.min() < -1e-4 * _central_range(values)[1]:
@@ -81,7 +81,7 @@ def distribution_plot(methods: Sequence[tuple[Scores, MethodResult]]) -> Plot:
 
 
 def margin_plot(margins: Mapping[str, Margins]) -> Plot:
-    """By set name, with the known test set last."""
+    """Histograms of the margins, which are given by set name with the known test set last."""
     kinds = {"Logit": ({name: each.logit for name, each in margins.items()}, "Lead over the nearest rival")}
     geometric = {name: each.geometric for name, each in margins.items() if each.geometric is not None}
     if geometric:
@@ -96,7 +96,7 @@ def _bin_count(*sets: np.ndarray) -> int:
 
 
 def _draw_histogram(axes: Axes, bins: Bins, values: np.ndarray, label: str, colour: str, fill: bool) -> float:
-    """Returns the tallest bin, in percent."""
+    """Draw the histogram of `values`, and return the height of its tallest bin, in percent."""
     heights = bins.percent(values)
     axes.stairs(
         heights,
@@ -140,7 +140,7 @@ def _draw_margins(sets: Mapping[str, np.ndarray], meaning: str, axes: Axes) -> N
     bins = Bins.linear(pooled, _bin_count(*sets.values()))
     for (name, values), colour in zip(reversed(finite.items()), (KNOWN_COLOUR, GUIDE_COLOUR), strict=False):
         _draw_histogram(axes, bins, values, name, colour, True)
-    axes.axvline(0, color="#222222", linestyle="--", linewidth=1, **in_legend("left of it: named wrongly"))
+    axes.axvline(0, color="#222222", linestyle="--", linewidth=1, **in_legend("left of it: misclassified"))
     axes.set(xlabel=meaning, ylabel="% of the set")
 
 

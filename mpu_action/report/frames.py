@@ -34,7 +34,7 @@ def film_strip(root: str, clip_id: str) -> Picture | None:
 
 
 def thumbnail(root: str, image_id: str) -> Picture | None:
-    """Of a file in the folder `root`, or a row of the archive `root`. None if it cannot be read."""
+    """A thumbnail of a file in the folder `root` or a row of the archive `root`, or None if unreadable."""
     source = Path(root)
     try:
         if source.is_dir():

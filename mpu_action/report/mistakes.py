@@ -1,4 +1,4 @@
-"""Which classes pass as which, and the samples that a method gets most wrong."""
+"""The unknown classes that are accepted as known ones, and a method's most confident errors."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _ANSWERS = 3
 
 @dataclass(frozen=True)
 class Passing:
-    """One unknown class, or a whole unknown set whose classes have no names."""
+    """How often one unknown class is accepted as known. A set without class names counts as one class."""
 
     name: str
     total: int
@@ -34,7 +34,7 @@ class Mistake:
 
 
 def passing_classes(point: OperatingPoint) -> list[Passing]:
-    """Those that pass most often come first."""
+    """Each unknown class with how often it is accepted as known, the highest share first."""
     class_names, rows = point.scores.class_names, []
     for part in point.scores.with_role("unknown"):
         decisions = point.decisions(part.name)
@@ -48,7 +48,7 @@ def passing_classes(point: OperatingPoint) -> list[Passing]:
 
 
 def worst_mistakes(point: OperatingPoint) -> dict[str, list[Mistake]]:
-    """By kind: "passed" (unknown, kept), "misnamed" (known, kept, wrong) and "rejected" (known)."""
+    """The worst errors by kind: "passed" (unknown, kept), "misnamed" (known, wrong), "rejected" (known)."""
     known, unknown = point.scores.known, len(point.scores.class_names)
     decisions = point.decisions(known.name)
     passed = [(part, point.decisions(part.name) < unknown) for part in point.scores.with_role("unknown")]
@@ -62,7 +62,7 @@ def worst_mistakes(point: OperatingPoint) -> dict[str, list[Mistake]]:
 def _extremes(
     point: OperatingPoint, mistaken: list[tuple[ScoredSet, np.ndarray]], sign: int
 ) -> list[Mistake]:
-    """The lowest `sign` × uncertainty first. One for each recording, whose clips tend to fail together."""
+    """The errors of lowest `sign` × uncertainty, one per recording, as its clips tend to fail together."""
     candidates = []
     for part, mask in mistaken:
         keys = sign * point.method.answers[part.name].uncertainty

@@ -11,7 +11,7 @@ from mpu_action.scoring.thresholds import conformal_threshold
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """A method that makes no decisions is shown at an example threshold, taken from the known test set."""
+    """A method at its threshold or, if it has none, at an example taken from the known test set."""
 
     scores: Scores
     method: MethodResult
@@ -22,7 +22,7 @@ class OperatingPoint:
 
     @property
     def threshold(self) -> float:
-        """The method's own if it has one, and else the example."""
+        """The method's threshold if it has one, and else the example threshold."""
         if self.method.threshold is not None:
             return self.method.threshold
         return conformal_threshold(self.method.answers[self.scores.known.name].uncertainty, self.scores.keep)
@@ -32,7 +32,7 @@ class OperatingPoint:
         return "clips" if self.scores.protocol == "video" else "images"
 
     def decisions(self, set_name: str) -> np.ndarray:
-        """(N,): a known class, or K for unknown."""
+        """The decisions (N,) on one set: each is a known class, or K for unknown."""
         answers = self.method.answers[set_name]
         if answers.decisions is None:
             answers = answers.decided(self.threshold, len(self.scores.class_names))
@@ -41,12 +41,12 @@ class OperatingPoint:
     def known_counts(self) -> dict[str, int]:
         known = self.scores.known
         decisions = self.decisions(known.name)
-        total, right = len(decisions), int((decisions == known.labels).sum())
+        total, correct = len(decisions), int((decisions == known.labels).sum())
         rejected = int((decisions == len(self.scores.class_names)).sum())
-        return {"total": total, "right": right, "wrong": total - right - rejected, "rejected": rejected}
+        return {"total": total, "correct": correct, "wrong": total - correct - rejected, "rejected": rejected}
 
     def unknown_counts(self) -> dict[str, dict[str, int]]:
-        """By set name."""
+        """The size of each unknown set and how many of its samples are rejected, by set name."""
         caught = {name: self.decisions(name) == len(self.scores.class_names) for name in self.method.unknown}
         return {name: {"total": len(each), "caught": int(each.sum())} for name, each in caught.items()}
 

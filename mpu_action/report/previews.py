@@ -1,4 +1,4 @@
-"""A moving picture of a clip that any browser shows, whatever the clip's codec."""
+"""An animated preview of a clip that any browser shows, whatever the clip's codec."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Preview:
 
 
 def preview(clip: Clip) -> Preview:
-    """The middle of the clip, with bars beside a picture of another shape."""
+    """A preview of the middle of the clip, letterboxed to a fixed size."""
     span = min(clip.frame_count, max(_FRAMES, round(_LONGEST_S * clip.fps)))
     numbers = ((clip.frame_count - span) // 2 + spread_evenly(span, _FRAMES)).tolist()
     # A thin strip, scaled up to the short side, would fill the memory.

@@ -11,7 +11,7 @@ _STEPS = 200
 
 
 def sweep(point: OperatingPoint) -> dict[str, Any]:
-    """Each list of counts has one for each of the rising `thresholds`, which are text."""
+    """The slider's data for one method: rising `thresholds` as text, and the counts at each of them."""
     method, known_set = point.method, point.scores.known
     known = method.answers[known_set.name]
     unknown = {name: method.answers[name].uncertainty for name in method.unknown}
@@ -34,7 +34,7 @@ def sweep(point: OperatingPoint) -> dict[str, Any]:
             "name": known_set.name,
             "total": len(known.uncertainty),
             "kept": kept(known.uncertainty),
-            "right": kept(known.uncertainty[known.predictions == known_set.labels]),
+            "correct": kept(known.uncertainty[known.predictions == known_set.labels]),
         },
         "unknown": [{"name": name, "total": len(each), "kept": kept(each)} for name, each in unknown.items()],
     }

@@ -17,7 +17,7 @@ _LABEL_LETTERS = 30
 
 
 def leading_columns(benchmark: Benchmark) -> list[Column]:
-    """The figures that the papers rank by, of those that some row has."""
+    """The columns that the papers rank methods by, without those that no row has."""
     keys = ("auroc", "open_maf1") if benchmark.protocol == "video" else ("ood_ap",)
     columns = [Column(key, name) for name in benchmark.unknown_sets for key in keys] or [Column("accuracy")]
     return [column for column in columns if any(column in row.estimates for row in benchmark.rows)]

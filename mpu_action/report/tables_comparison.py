@@ -108,7 +108,7 @@ def _cell(row: Row, column: Column) -> str:
 
 
 def _best(estimates: Sequence[Estimate | None]) -> list[int]:
-    """Where the highest mean is, to the printed digits. Nowhere if all are level."""
+    """The indices of the highest mean, to the printed digits, or none if all the means are equal."""
     means = {place: round(estimate.mean, 2) for place, estimate in enumerate(estimates) if estimate}
     highest = [place for place, mean in means.items() if mean == max(means.values())]
     return highest if len(highest) < len(means) else []

@@ -1,4 +1,4 @@
-"""Tables as Markdown, LaTeX and CSV. In each, whatever a name holds stays text."""
+"""Tables as Markdown, LaTeX and CSV, escaped so that no name is read as markup or as a formula."""
 
 import csv
 import io
@@ -59,7 +59,7 @@ def as_latex(table: Table) -> str:
 
 
 def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay numbers."""
+    """The rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(value: str | float | None) -> str:
         if not isinstance(value, str):

@@ -44,11 +44,11 @@ def headline(evaluation: Evaluation) -> list[str]:
 
     opening = f"{point.method.label}: of {total:,} known {noun},"
     if point.is_example:
-        correct = point.method.answers[known.name].predictions == known.labels
-        return [f"{opening} {count(correct.sum())} are named rightly."]
+        is_correct = point.method.answers[known.name].predictions == known.labels
+        return [f"{opening} {count(is_correct.sum())} are classified correctly."]
     counts = point.known_counts()
-    kept = total - counts["rejected"]
-    lines = [f"{opening} {count(kept)} are kept, and {count(counts['right'])} kept and named rightly."]
+    kept, correct = count(total - counts["rejected"]), count(counts["correct"])
+    lines = [f"{opening} {kept} are kept, and {correct} kept and classified correctly."]
     for name, each in point.unknown_counts().items():
         caught = count(each["caught"], each["total"])
         lines.append(f"Of {each['total']:,} unknown {noun}{_named(name, 'unknown')}, {caught} are caught.")
@@ -135,7 +135,7 @@ def _threshold_table(evaluation: Evaluation) -> Table:
 
 
 def _threshold_text(method: MethodResult) -> str:
-    """With enough digits to give the same answers, as scores at the clamp agree in their first six."""
+    """The threshold with enough digits to give the same decisions: clamped scores share their first six."""
     if method.threshold is None:
         return MISSING
     values = np.concatenate([answers.uncertainty for answers in method.answers.values()])

@@ -28,7 +28,7 @@ class VideoTimeline:
 
 
 def check_page(page: Path) -> None:
-    """So that long work does not end at a page that cannot be written, nor a video is taken for the page."""
+    """Refuse, before any long work, a page that cannot be written or whose name is not an HTML file's."""
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise InputError(f"{page}: --page takes the name of a file that ends in .html")
     folder = next(each for each in page.absolute().parents if each.exists())
@@ -37,7 +37,7 @@ def check_page(page: Path) -> None:
 
 
 def write_timeline_page(page: Path, timelines: Sequence[VideoTimeline], model: str) -> None:
-    """A page that is already there moves to a sub-folder."""
+    """Write the page of timelines. An earlier file of that name is moved to a sub-folder."""
     labels = sorted({row["label"] for each in timelines for row in each.segments} - {None})
     colours = {
         label: _COLOURS[number]
@@ -71,7 +71,7 @@ def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
 
 
 def _addresses(video: Path, page: Path) -> list[str]:
-    """The first holds when both files are moved together, and the second when the page is moved alone."""
+    """The video's relative and absolute URLs, so that the page works if moved with it or without it."""
     video = video.parent.resolve() / video.name
     try:
         relative = Path(os.path.relpath(video, page.parent.resolve()))

@@ -29,7 +29,7 @@ class Segment:
 
 
 class Window(NamedTuple):
-    """One window's answer, with the time around its middle that it speaks for."""
+    """One window's answer, with the span around its middle that the answer applies to."""
 
     start_s: float
     end_s: float

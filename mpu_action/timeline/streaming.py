@@ -46,7 +46,7 @@ def timeline(model: Model, workers: Workers, video: Video, quiet: bool) -> Itera
 
 
 class _Reading:
-    """A stream's frames. They end quietly at damage, so that later stages hand on what they hold."""
+    """A stream's frames. Damage ends them and is kept in `stopped_by`, so that later stages can flush."""
 
     def __init__(self, stream: Stream, short_side: int, bar: tqdm) -> None:
         self._frames, self._bar = stream.frames(short_side), bar

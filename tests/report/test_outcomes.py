@@ -24,7 +24,7 @@ def point(tiny_scores):
 
 
 def test_a_sample_at_the_threshold_is_kept(point):
-    assert point.known_counts() == {"total": 6, "right": 2, "wrong": 2, "rejected": 2}
+    assert point.known_counts() == {"total": 6, "correct": 2, "wrong": 2, "rejected": 2}
     assert point.unknown_counts() == {"unknown": {"total": 5, "caught": 2}}
     assert not point.is_example
 
@@ -40,7 +40,7 @@ def test_a_run_without_a_threshold_is_shown_at_an_example(tiny_scores):
 def test_openmax_is_shown_with_its_own_decisions():
     point = point_of(synthetic_scores(), "openmax")
     counts = point.known_counts()
-    assert 100 * counts["right"] / counts["total"] == pytest.approx(
+    assert 100 * counts["correct"] / counts["total"] == pytest.approx(
         point.method.figures["known_kept_and_right"]
     )
     assert "by itself" in point.origin()
@@ -97,7 +97,7 @@ def test_the_worst_mistakes_come_first_with_one_for_each_recording(point):
 def test_the_slider_runs_from_rejecting_all_to_keeping_all(tiny_scores, threshold):
     data = sweep(point_of(tiny_scores, threshold=threshold))
     assert data["known"]["kept"] == [0, 1, 1, 2, 3, 3, 4, 5, 5, 5, 6]
-    assert data["known"]["right"] == [0, 1, 1, 1, 1, 1, 2, 3, 3, 3, 3]
+    assert data["known"]["correct"] == [0, 1, 1, 1, 1, 1, 2, 3, 3, 3, 3]
     assert data["unknown"][0]["kept"] == [0, 0, 1, 1, 1, 2, 3, 3, 4, 5, 5]
     assert float(data["thresholds"][data["start"]]) == threshold
 

@@ -74,7 +74,7 @@ def test_a_run_with_no_unknown_set_and_no_probabilities_has_a_report(tmp_path):
     known = replace(scores.known, outputs={"kernel": np.eye(4)[scores.known.labels]})
     write_evaluation(evaluate(replace(scores, sets=(known,))), tmp_path)
     words = words_of(tmp_path)
-    assert "100.0% of known clips are kept and named rightly" in words
+    assert "100.0% of known clips are kept and classified correctly" in words
     assert "There is no unknown set" in words
     assert "are caught" not in words
     assert plots_in(tmp_path) == {"distributions", "confusion"}

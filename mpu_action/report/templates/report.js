@@ -45,13 +45,13 @@ function runSlider(card) {
   function show() {
     const { known, unknown, thresholds } = chosen();
     const step = slider.valueAsNumber;
-    const [kept, right] = [known.kept[step], known.right[step]];
+    const [kept, correct] = [known.kept[step], known.correct[step]];
     const threshold = thresholds[step];
     find(".value").textContent = threshold;
     find(".outcomes").replaceChildren(
       outcome("Known", known, [
-        ["right", "kept and named rightly", right],
-        ["wrong", "kept but named wrongly", kept - right],
+        ["right", "kept and classified correctly", correct],
+        ["wrong", "kept but misclassified", kept - correct],
         ["rejected", "rejected", known.total - kept],
       ]),
       ...unknown.map((set) =>
