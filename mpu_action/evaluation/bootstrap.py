@@ -1,4 +1,4 @@
-"""A method's figures on test sets redrawn by whole recordings, since clips of one recording fail together."""
+"""A cluster bootstrap of the metrics, which resamples whole recordings as their clips fail together."""
 
 import hashlib
 from collections.abc import Callable, Iterator
@@ -21,16 +21,16 @@ class Column(NamedTuple):
 
 
 def fingerprint(part: ScoredSet) -> str:
-    """Equal for sets of the same samples, recordings and labels, in whatever order."""
+    """A hash that is equal for sets of the same samples, recordings and labels, in whatever order."""
     samples = sorted(zip(part.ids.tolist(), part.groups.tolist(), part.labels.tolist(), strict=True))
     return hashlib.sha256(ascii((part.role, part.official_size, samples)).encode()).hexdigest()
 
 
 class Bootstrap:
-    """Sets with the same fingerprint get the same resamples, which is what pairs two methods."""
+    """Resamples test sets. Sets with the same fingerprint get the same resamples, so tests are paired."""
 
     def __init__(self, resamples: int) -> None:
-        self._resamples = resamples
+        self.resamples = resamples
         self._times_drawn: dict[str, np.ndarray] = {}
 
     def figures(
@@ -40,7 +40,7 @@ class Bootstrap:
         found: dict[Column, np.ndarray] = {}
         for unknown in (None, *scores.with_role("unknown")):
             parts = [scores.known] if unknown is None else [scores.known, unknown]
-            if self._resamples == 0 or any(len(np.unique(part.groups)) < 2 for part in parts):
+            if self.resamples == 0 or any(len(np.unique(part.groups)) < 2 for part in parts):
                 continue
             statistics = _known(scores, method) if unknown is None else _open_set(scores, method, unknown)
             blocks = [
@@ -52,14 +52,14 @@ class Bootstrap:
         return found
 
     def _weights(self, parts: list[ScoredSet], fingerprints: dict[str, str]) -> Iterator[np.ndarray]:
-        """Blocks (B, N) of how often each sample is drawn, with the sets' samples in a row."""
+        """Blocks (B, N) of how often each sample is drawn, with the sets' samples concatenated."""
         recordings = [np.unique(part.groups, return_inverse=True)[1] for part in parts]
         counts = [
             self._draw(fingerprints[part.name], index.max() + 1)
             for part, index in zip(parts, recordings, strict=True)
         ]
         step = max(1, _WEIGHTS_AT_ONCE // sum(map(len, recordings)))
-        for start in range(0, self._resamples, step):
+        for start in range(0, self.resamples, step):
             blocks = [
                 drawn[start : start + step].take(index, axis=1)
                 for drawn, index in zip(counts, recordings, strict=True)
@@ -69,7 +69,7 @@ class Bootstrap:
     def _draw(self, key: str, recordings: int) -> np.ndarray:
         if key not in self._times_drawn:
             random = np.random.default_rng(int(key, 16))
-            draws = (random.integers(recordings, size=recordings) for _ in range(self._resamples))
+            draws = (random.integers(recordings, size=recordings) for _ in range(self.resamples))
             self._times_drawn[key] = np.stack(
                 [np.bincount(draw, minlength=recordings).astype(np.uint8) for draw in draws]
             )

@@ -8,7 +8,7 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.method import MethodResult, evaluate_method
-from mpu_action.evaluation.notes import data_notes, method_notes
+from mpu_action.evaluation.notes import data_notes, method_notes, settings_notes
 from mpu_action.evaluation.optimisation import Margins, margins
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
@@ -67,12 +67,12 @@ def evaluate(
         methods=methods,
         measures=measures,
         margins={name: width for name, width in widths.items() if width is not None},
-        notes=(*data_notes(scores, settings), *method_notes(scores, methods)),
+        notes=(*data_notes(scores), *settings_notes(settings), *method_notes(scores, methods)),
     )
 
 
 def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
-    """Label -> scorer. A named scorer keeps the label that the run gives it."""
+    """The rows to evaluate, as label -> scorer. A named scorer keeps the label that the run gives it."""
     if scores.methods and not scorers:
         return dict(scores.methods)
     names: list[str] = []

@@ -44,7 +44,7 @@ class Calibration:
     notes: Notes
 
     def sample_inputs(self) -> list[Arrays]:
-        """The graph's inputs for some clips from all over the list."""
+        """The graph's inputs for a few clips, spread evenly over the list of videos."""
         places = np.linspace(0, len(self.videos) - 1, min(len(self.videos), _RANGE_CLIPS)).round().astype(int)
         videos = [self.videos[place] for place in places]
         return list(self._each("read", self.model.backbone.network_inputs, videos).values())
@@ -55,12 +55,10 @@ class Calibration:
             quick = self._outputs(precision, graphs.get(precision, graphs["float32"]), early_stop)
         clips = list(quick.values())
         before = _answers(self.model, [exact[video][-1] for video in quick])
-        after = _answers(self.model, [outputs[-1] for outputs in clips])
+        chosen = [outputs[-1] for outputs in clips]
+        after = _answers(self.model, chosen)
         shift = threshold_shift(before.uncertainty, after.uncertainty, self.model.threshold)
-        shifted, chosen = (
-            replace(self.model, threshold=self.model.threshold + shift),
-            [each[-1] for each in clips],
-        )
+        shifted = replace(self.model, threshold=self.model.threshold + shift)
         slacks: list[list[float]] = []
         check: dict[str, Any] = {}
         if early_stop:

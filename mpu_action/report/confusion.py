@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,24 +25,18 @@ class Confusion:
 
     @property
     def strengths(self) -> np.ndarray:
-        """(M, M), from 0 to 1: the root of the share of the row, so that rare errors still show."""
+        """Colour strengths (M, M): the square root of the share of the row, so that rare errors show."""
         return np.sqrt(self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1))
 
     def commonest_mix_ups(self, most: int = 10) -> list[tuple[str, str, int]]:
-        """(truth, answer, count) between two known classes."""
+        """The most frequent confusions between two known classes, as (truth, answer, count)."""
         single = [place for place, label in enumerate(self.labels) if label is not None]
-        wrong = [
-            (row, column) for row in single for column in single if row != column and self.counts[row, column]
-        ]
-        wrong.sort(key=lambda cell: -self.counts[cell])
-        return [
-            (self.names[row], self.names[column], int(self.counts[row, column]))
-            for row, column in wrong[:most]
-        ]
+        cells = [(self.names[y], self.names[x], int(self.counts[y, x])) for y, x in permutations(single, 2)]
+        return sorted((cell for cell in cells if cell[2]), key=lambda cell: -cell[2])[:most]
 
 
 def confusion(point: OperatingPoint) -> Confusion:
-    """All unknown sets share the last row."""
+    """The confusion matrix at the operating point. All unknown sets share the last row."""
     known, class_names = point.scores.known, point.scores.class_names
     classes = len(class_names)
     answers = np.concatenate([point.decisions(name) for name in (known.name, *point.method.unknown)])
@@ -73,14 +68,14 @@ def confusion_plot(matrix: Confusion) -> Plot:
 
 def _draw(matrix: Confusion, names: list[str], font_size: float, axes: Axes) -> None:
     size, strengths = len(names), matrix.strengths
-    right, wrong = (
+    correct, wrong = (
         LinearSegmentedColormap.from_list("", ["white", colour])(
             np.where(strengths > 0, 0.12 + 0.88 * strengths, 0)
         )
         for colour in (KNOWN_COLOUR, UNKNOWN_COLOURS[0])
     )
     axes.imshow(
-        np.where(np.eye(size, dtype=bool)[..., None], right, wrong), interpolation="none", aspect="auto"
+        np.where(np.eye(size, dtype=bool)[..., None], correct, wrong), interpolation="none", aspect="auto"
     )
     rules = np.arange(10, size - 1, 10) - 0.5 if size > _MOST_CLASSES_WITH_COUNTS + 1 else np.empty(0)
     for draw_lines in (axes.hlines, axes.vlines):
@@ -92,10 +87,8 @@ def _draw(matrix: Confusion, names: list[str], font_size: float, axes: Axes) -> 
         axes.text(place, size - 0.5, f"{name} ", size=font_size, ha="center", va="top", rotation=90)
     if size <= _MOST_CLASSES_WITH_COUNTS + 1:
         for row, column in np.argwhere(matrix.counts):
-            count, colour = (
-                str(matrix.counts[row, column]),
-                "white" if strengths[row, column] > 0.75 else "black",
-            )
+            count = str(matrix.counts[row, column])
+            colour = "white" if strengths[row, column] > 0.75 else "black"
             axes.text(
                 column, row, count, size=min(8, 28 / len(count)), ha="center", va="center", color=colour
             )
