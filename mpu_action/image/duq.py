@@ -24,8 +24,6 @@ class DUQHead(ImageHead):
 
     def __init__(
         self,
-        num_classes: int,
-        in_channels: int,
         scorer: str = "kernel",
         centroid_size: int = 512,
         length_scale: float = 0.1,
@@ -33,17 +31,18 @@ class DUQHead(ImageHead):
         penalty_weight: float = 0.75,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+        super().__init__(scorer=scorer, **kwargs)
         self.length_scale = length_scale
         self.centroid_momentum = centroid_momentum
         self.penalty_weight = penalty_weight
         self.needs_input_gradient = penalty_weight > 0
-        self.embed = nn.Linear(self.width, num_classes * centroid_size, bias=False)
+        self.embed = nn.Linear(self.width, self.num_classes * centroid_size, bias=False)
         # Samples must start within reach of the centroids, where the kernels have a slope.
         nn.init.normal_(self.embed.weight, std=length_scale / self.width**0.5)
         # As if a usual batch, of 13 images a class, had put the centroids where they start.
-        self.register_buffer("counts", torch.full((num_classes, 1), 13.0))
-        self.register_buffer("sums", self.counts * torch.randn(num_classes, centroid_size) * length_scale / 2)
+        self.register_buffer("counts", torch.full((self.num_classes, 1), 13.0))
+        noise = torch.randn(self.num_classes, centroid_size)
+        self.register_buffer("sums", self.counts * noise * length_scale / 2)
 
     def loss(self, features: Tensor, labels: Tensor, inputs: Tensor) -> dict[str, Tensor]:
         embeddings = self._embeddings(self.trunk(features))

@@ -55,9 +55,9 @@ class ImageHead(nn.Module):
 
 
 class _LinearHead(ImageHead):
-    def __init__(self, num_classes: int, in_channels: int, scorer: str, **kwargs: Any) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
-        self.fc_cls = nn.Linear(self.width, num_classes)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.fc_cls = nn.Linear(self.width, self.num_classes)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.fc_cls(self.trunk(features))
@@ -76,14 +76,12 @@ class EvidentialImageHead(_LinearHead):
 
     def __init__(
         self,
-        num_classes: int,
-        in_channels: int,
         scorer: str = "mpu",
         evidence: Mapping[str, Any] | None = None,
         loss_cls: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+        super().__init__(scorer=scorer, **kwargs)
         self.evidence = Evidence(**(evidence or {}))
         self.loss_cls = MODELS.build(evidential_loss_config(loss_cls, self.evidence))
 
@@ -97,10 +95,8 @@ class SoftmaxImageHead(_LinearHead):
 
     ranked_by = "probabilities"
 
-    def __init__(
-        self, num_classes: int, in_channels: int, scorer: str = "softmax", passes: int = 0, **kwargs: Any
-    ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+    def __init__(self, scorer: str = "softmax", passes: int = 0, **kwargs: Any) -> None:
+        super().__init__(scorer=scorer, **kwargs)
         if passes and not self.dropout_ratio:
             raise InputError(f"passes={passes} needs a dropout_ratio above 0; or set passes=0")
         self.passes = passes

@@ -45,15 +45,8 @@ class _PosteriorHead(ImageHead):
 
     ranked_by = "log_alpha"
 
-    def __init__(
-        self,
-        num_classes: int,
-        in_channels: int,
-        scorer: str = "voe",
-        entropy_weight: float = 1e-5,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+    def __init__(self, scorer: str = "voe", entropy_weight: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(scorer=scorer, **kwargs)
         self.entropy_weight = entropy_weight
 
     def log_evidence(self, features: Tensor) -> Tensor:
@@ -78,13 +71,11 @@ class PostNHead(_PosteriorHead):
 
     class_counts: Tensor
 
-    def __init__(
-        self, num_classes: int, in_channels: int, latent_size: int = 6, flow_depth: int = 6, **kwargs: Any
-    ) -> None:
-        super().__init__(num_classes, in_channels, **kwargs)
+    def __init__(self, latent_size: int = 6, flow_depth: int = 6, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
         self.latent = nn.Sequential(nn.Linear(self.width, latent_size), nn.BatchNorm1d(latent_size))
-        self.flows = RadialFlows(num_classes, latent_size, flow_depth)
-        self.register_buffer("class_counts", torch.ones(num_classes))
+        self.flows = RadialFlows(self.num_classes, latent_size, flow_depth)
+        self.register_buffer("class_counts", torch.ones(self.num_classes))
 
     def log_evidence(self, features: Tensor) -> Tensor:
         return self.class_counts.log() + self.flows(self.latent(features))
@@ -106,18 +97,12 @@ class NatPNHead(_PosteriorHead):
     """
 
     def __init__(
-        self,
-        num_classes: int,
-        in_channels: int,
-        latent_size: int = 16,
-        flow_depth: int = 8,
-        warm_up_epochs: int = 3,
-        **kwargs: Any,
+        self, latent_size: int = 16, flow_depth: int = 8, warm_up_epochs: int = 3, **kwargs: Any
     ) -> None:
-        super().__init__(num_classes, in_channels, **kwargs)
+        super().__init__(**kwargs)
         self.latent = nn.Linear(self.width, latent_size)
         self.flows = RadialFlows(1, latent_size, flow_depth)
-        self.fc_cls = nn.Linear(latent_size, num_classes)
+        self.fc_cls = nn.Linear(latent_size, self.num_classes)
         self.log_budget = latent_size / 2 * math.log(4 * math.pi)
         self.warm_up_epochs = warm_up_epochs
 

@@ -80,7 +80,7 @@ class FrameBackbone(nn.Module):
 @MODELS.register_module()
 class EvidentialFrameHead(EvidentialHead):
     def __init__(self, num_classes: int, in_channels: int, **kwargs: Any) -> None:
-        super().__init__(num_classes, in_channels, **kwargs)
+        super().__init__(num_classes=num_classes, in_channels=in_channels, **kwargs)
         self.dropout = None
         self.fc_cls = nn.Linear(in_channels, num_classes)
 

@@ -59,18 +59,12 @@ class BayesianHead(OpenSetHead):
     fc_cls: BayesianLinear
 
     def __init__(
-        self,
-        num_classes: int,
-        in_channels: int,
-        scorer: str = "bald",
-        passes: int = 10,
-        kl_weight: float = 1e-6,
-        **kwargs: Any,
+        self, scorer: str = "bald", passes: int = 10, kl_weight: float = 1e-6, **kwargs: Any
     ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+        super().__init__(scorer=scorer, **kwargs)
         if passes < 2:
             raise InputError(f"passes is {passes}; a Bayesian head needs at least 2")
-        self.fc_cls = BayesianLinear(in_channels, num_classes)
+        self.fc_cls = BayesianLinear(self.in_channels, self.num_classes)
         self.passes = passes
         self.kl_weight = kl_weight
 

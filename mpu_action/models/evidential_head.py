@@ -39,8 +39,6 @@ class EvidentialHead(OpenSetHead):
 
     def __init__(
         self,
-        num_classes: int,
-        in_channels: int,
         scorer: str = "mpu",
         evidence: Mapping[str, Any] | None = None,
         loss_cls: Mapping[str, Any] | None = None,
@@ -49,11 +47,11 @@ class EvidentialHead(OpenSetHead):
     ) -> None:
         settings = Evidence(**(evidence or {}))
         loss = evidential_loss_config(loss_cls, settings)
-        super().__init__(num_classes, in_channels, scorer, loss_cls=loss, **kwargs)
+        super().__init__(scorer=scorer, loss_cls=loss, **kwargs)
         self.evidence = settings
-        self.debias = (
-            None if debias is None else ContrastiveDebiasing(in_channels, num_classes, settings, **debias)
-        )
+        self.debias = None
+        if debias is not None:
+            self.debias = ContrastiveDebiasing(self.in_channels, self.num_classes, settings, **debias)
 
     def loss(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
         losses = super().loss(feats, data_samples, **kwargs)

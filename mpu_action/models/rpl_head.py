@@ -14,16 +14,9 @@ from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout
 class RPLHead(OpenSetHead):
     """The rows of a bias-free layer are the reciprocal points; a learnt radius bounds the features."""
 
-    def __init__(
-        self,
-        num_classes: int,
-        in_channels: int,
-        scorer: str = "softmax",
-        radius_weight: float = 0.1,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
-        self.fc_cls = nn.Linear(in_channels, num_classes, bias=False)
+    def __init__(self, scorer: str = "softmax", radius_weight: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(scorer=scorer, **kwargs)
+        self.fc_cls = nn.Linear(self.in_channels, self.num_classes, bias=False)
         self.radius = nn.Parameter(torch.zeros(1))
         self.radius_weight = radius_weight
 

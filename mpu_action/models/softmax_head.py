@@ -13,10 +13,8 @@ from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, f
 class SoftmaxHead(OpenSetHead):
     """Beside the plain prediction it makes `passes` with dropout on, which repeat the last layer alone."""
 
-    def __init__(
-        self, num_classes: int, in_channels: int, scorer: str = "softmax", passes: int = 10, **kwargs: Any
-    ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+    def __init__(self, scorer: str = "softmax", passes: int = 10, **kwargs: Any) -> None:
+        super().__init__(scorer=scorer, **kwargs)
         if passes and not 0 < self.dropout_ratio < 1:
             raise InputError(f"passes={passes} needs a dropout_ratio between 0 and 1; or set passes=0")
         self.passes = passes

@@ -53,7 +53,7 @@ def test_each_flow_is_a_density():
 def test_postn(features, hub):
     counts = [900, 50, 200]
     hub.update_info("dataset_meta", {"class_counts": counts})
-    head = PostNHead(3, 4, latent_size=2, flow_depth=3, entropy_weight=0.1)
+    head = PostNHead(num_classes=3, in_channels=4, latent_size=2, flow_depth=3, entropy_weight=0.1)
     latent = head.latent(features).detach()
     alpha = 1 + counts * np.exp([[log_density(head.flows, k, z) for k in range(3)] for z in latent])
     assert sum(head.loss(features, LABELS, None).values()).item() == pytest.approx(
@@ -65,7 +65,7 @@ def test_postn(features, hub):
 
 def test_natpn(features, hub):
     hub.update_info("epoch", 3)
-    head = NatPNHead(3, 4, entropy_weight=0.1)
+    head = NatPNHead(num_classes=3, in_channels=4, entropy_weight=0.1)
     latent = head.latent(features).detach()
     total = np.exp([log_density(head.flows, 0, z) for z in latent]) * (4 * np.pi) ** 8
     alpha = 1 + total[:, None] * special.softmax(head.fc_cls(latent).detach().numpy(), axis=1)
@@ -76,14 +76,14 @@ def test_natpn(features, hub):
 
 def test_natpn_clamps_its_evidence_but_not_the_gradient(features):
     far = (1000 * features).requires_grad_()
-    log_total = NatPNHead(3, 4).log_evidence(far).logsumexp(1)
+    log_total = NatPNHead(num_classes=3, in_channels=4).log_evidence(far).logsumexp(1)
     np.testing.assert_allclose(log_total.detach(), -30, atol=1e-3)
     assert torch.autograd.grad(log_total.sum(), far)[0].abs().max() > 1
 
 
 def test_natpn_warms_up_the_flow_alone(features, hub):
     hub.update_info("epoch", 2)
-    head = NatPNHead(3, 4)
+    head = NatPNHead(num_classes=3, in_channels=4)
     loss = sum(head.loss(features, LABELS, None).values())
     loss.backward()
     likelihood = np.mean([log_density(head.flows, 0, z) for z in head.latent(features).detach()])
@@ -94,7 +94,7 @@ def test_natpn_warms_up_the_flow_alone(features, hub):
 
 
 def test_duq(features):
-    head = DUQHead(3, 4, centroid_size=5, centroid_momentum=0.9)
+    head = DUQHead(num_classes=3, in_channels=4, centroid_size=5, centroid_momentum=0.9)
     weights = head.embed.weight.detach().double().numpy().reshape(3, 5, 4)
     sums, inputs = head.sums.numpy().copy(), features.double().numpy()
 
@@ -125,7 +125,7 @@ def test_duq(features):
 
 @pytest.mark.parametrize("hidden", [(), (8, 8)])
 def test_mc_dropout_is_the_mean_of_torchs_own_dropout(features, hidden):
-    head = SoftmaxImageHead(3, 4, passes=20_000, hidden=hidden, dropout_ratio=0.5)
+    head = SoftmaxImageHead(num_classes=3, in_channels=4, passes=20_000, hidden=hidden, dropout_ratio=0.5)
     with torch.no_grad():
         sampled = head.train()(20 * features.expand(20_000, -1, -1)).softmax(-1).mean(0)
         outputs = head.eval().outputs(20 * features)
@@ -137,4 +137,4 @@ def test_mc_dropout_is_the_mean_of_torchs_own_dropout(features, hidden):
 
 def test_passes_need_dropout():
     with pytest.raises(InputError, match="needs a dropout_ratio"):
-        SoftmaxImageHead(3, 4, passes=10)
+        SoftmaxImageHead(num_classes=3, in_channels=4, passes=10)
