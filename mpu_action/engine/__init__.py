@@ -1,5 +1,3 @@
 """All that touches MMEngine's Runner."""
 
-from mpu_action import compat
-
-__all__ = ["compat"]
+from mpu_action import compat  # noqa: F401

@@ -1,23 +1,5 @@
 """Importing this package registers the heads and losses with MMAction2: name it in `custom_imports`."""
 
+# ruff: noqa: F401
 from mpu_action import compat  # isort: skip
-from mpu_action.models import (
-    bayesian_head,
-    edl_losses,
-    evidential_head,
-    losses,
-    rpl_head,
-    shallow_tsm,
-    softmax_head,
-)
-
-__all__ = [
-    "bayesian_head",
-    "compat",
-    "edl_losses",
-    "evidential_head",
-    "losses",
-    "rpl_head",
-    "shallow_tsm",
-    "softmax_head",
-]
+from mpu_action.models import bayesian_head, evidential_head, losses, rpl_head, softmax_head, temporal_shift

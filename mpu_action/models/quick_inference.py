@@ -42,11 +42,9 @@ class _FramesAsChannels(nn.Module):
 
     def __init__(self, original: Any) -> None:
         super().__init__()
-        self.span, self.stride, self.padding = (
-            original.kernel_size[0],
-            original.stride[0],
-            original.padding[0],
-        )
+        self.span = original.kernel_size[0]
+        self.stride = original.stride[0]
+        self.padding = original.padding[0]
         self.flat: Any = copy.deepcopy(original)
         self.flat.weight = nn.Parameter(original.weight.transpose(1, 2).flatten(1, 2)[:, :, None], False)
         self.flat.stride, self.flat.padding = (1, *original.stride[1:]), (0, *original.padding[1:])

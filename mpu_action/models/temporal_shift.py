@@ -1,14 +1,28 @@
-"""TSM's shift in one copy. MMAction2's takes several, and loses the channels_last layout on the way."""
+"""Additions to MMAction2's TSM: a shallow backbone that trains in a minute, and a faster temporal shift."""
 
 from typing import Any
 
 import torch
-from mmaction.models.backbones.resnet_tsm import TemporalShift
+from mmaction.models.backbones.resnet_tsm import ResNetTSM, TemporalShift
+from mmaction.registry import MODELS
 from torch import Tensor, nn
 
 
+@MODELS.register_module()
+class ResNetTSMShallow(ResNetTSM):
+    """`ResNetTSM` accepts `num_stages` under 4, and then fails on the stages that it did not build."""
+
+    def make_temporal_shift(self) -> None:
+        for stage in range(self.num_stages + 1, 5):
+            self.add_module(f"layer{stage}", nn.Sequential())
+        super().make_temporal_shift()
+
+
 def use_quick_shift(model: nn.Module) -> None:
-    """Values, gradients, module types and state-dict keys stay as they are."""
+    """Shift with one copy. MMAction2's shift takes several, and loses the channels_last layout on the way.
+
+    Values, gradients, module types and state-dict keys stay as they are.
+    """
     for module in model.modules():
         if type(module) is TemporalShift:  # a sub-class may shift in its own way
             module.shift = _quick_shift  # type: ignore[assignment]
