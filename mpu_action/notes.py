@@ -22,4 +22,4 @@ class Notes:
             tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
 
     def bar(self, description: str, total: int, done: int = 0) -> tqdm:
-        return tqdm(disable=True) if self.quiet else progress_bar(description, total, "clip", done)
+        return progress_bar(description, total, "clip", done, self.quiet)

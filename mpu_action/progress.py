@@ -19,8 +19,10 @@ class _WholeLines(io.TextIOBase):
         return len(text)
 
 
-def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:
+def progress_bar(description: str, total: int, unit: str, done: int = 0, quiet: bool = False) -> tqdm:
     """Shows the time left on stderr: live in a terminal, and twice a minute anywhere else."""
+    if quiet:
+        return tqdm(disable=True)
     style = (
         {"dynamic_ncols": True}
         if sys.stderr.isatty()

@@ -50,6 +50,14 @@ class Checkpoint:
         stored = self.record.get("class_names")
         return stored is None or class_names is None or tuple(stored) == class_names
 
+    def unfinished_epoch(self) -> int | None:
+        """The last epoch that its run reached, if that is short of the planned number."""
+        planned = ((self.record.get("config") or {}).get("train_cfg") or {}).get("max_epochs")
+        reached, path = self.meta.get("epoch"), Path(self.source)
+        if path.name == BEST_NAME:  # it may be an early epoch of a finished run
+            reached = max(map(epoch_of, epoch_checkpoints(path.parent)), default=None)
+        return reached if planned and reached and reached < planned else None
+
 
 # Takes a source, and the order of classes that the run has. The command line's also reads a model's folder.
 WeightsReader = Callable[[str | Path, tuple[str, ...] | None], Checkpoint]

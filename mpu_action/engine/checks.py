@@ -1,7 +1,10 @@
 """Settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
 
+from typing import Any
+
 from mmaction.registry import OPTIMIZERS
 
+from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import LOADERS, RunConfig, pipeline_of
 from mpu_action.errors import InputError
 
@@ -34,3 +37,26 @@ def check_optimizer(config: RunConfig) -> None:
     name = ((config.get("optim_wrapper") or {}).get("optimizer") or {}).get("type")
     if isinstance(name, str) and OPTIMIZERS.get(name) is None:
         raise InputError(f"{config.filename}: there is no optimizer named {name!r}")
+
+
+def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:
+    """Many methods have weights of the same shape, which would load and be reported under the wrong name."""
+    trained = _method(checkpoint.record.get("config") or {})
+    now = _method(config.as_json_values())
+    if trained["head"] in (None, "TSMHead", "I3DHead"):  # stock heads can be tested only under ours
+        return
+    for part, value in trained.items():
+        if value != now[part]:
+            raise InputError(
+                f"{checkpoint.source} was trained with the {part} {value}, but {config.filename} has "
+                f"{now[part]}: use the config that it was trained with"
+            )
+
+
+def _method(json_config: dict[str, Any]) -> dict[str, str | None]:
+    head = json_config.get("model", {}).get("cls_head", {})
+    return {
+        "head": head.get("type"),
+        "loss": (head.get("loss_cls") or {}).get("type", "UCELoss"),
+        "evidence": (head.get("evidence") or {}).get("function", "exp"),
+    }

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -31,6 +32,7 @@ class EpochSeedHook(Hook):
         loader._iterator = None  # persistent workers would keep the state that earlier epochs left them in
 
 
+@dataclass(eq=False)
 class SafeCheckpointHook(Hook):
     """In place of `CheckpointHook`, which writes in place and deletes the old file before the new one exists.
 
@@ -39,20 +41,11 @@ class SafeCheckpointHook(Hook):
 
     priority = "VERY_LOW"
 
-    def __init__(
-        self,
-        interval: int = 1,
-        max_keep_ckpts: int = -1,
-        save_best: str | None = None,
-        rule: str | None = None,
-        save_optimizer: bool = True,
-    ) -> None:
-        self.interval = interval
-        self.max_keep_ckpts = max_keep_ckpts
-        self.save_best = save_best
-        self.rule = rule
-        self.save_optimizer = save_optimizer
-        self._saved_epoch = 0
+    interval: int = 1
+    max_keep_ckpts: int = -1
+    save_best: str | None = None
+    rule: str | None = None
+    save_optimizer: bool = True
 
     def before_train(self, runner: Runner) -> None:
         self._saved_epoch = runner.epoch
@@ -113,9 +106,7 @@ class ProgressHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._losses: deque[float] = deque(maxlen=20)
-        self._bar = None
-        if runner.rank == 0:
-            self._bar = progress_bar("train", runner.max_iters, "step", done=runner.iter)
+        self._bar = progress_bar("train", runner.max_iters, "step", done=runner.iter, quiet=runner.rank != 0)
 
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -126,16 +117,14 @@ class ProgressHook(Hook):
             raise InputError(
                 f"the loss is {self._losses[-1]} in epoch {runner.epoch + 1}: lower the learning rate"
             )
-        if self._bar is not None:
-            status = f"epoch {runner.epoch + 1}/{runner.max_epochs}, loss {fmean(self._losses):.3f}"
-            self._bar.set_postfix_str(status, refresh=False)
-            self._bar.update()
+        status = f"epoch {runner.epoch + 1}/{runner.max_epochs}, loss {fmean(self._losses):.3f}"
+        self._bar.set_postfix_str(status, refresh=False)
+        self._bar.update()
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
-        if self._bar is not None and metrics:
+        if runner.rank == 0 and metrics:
             figures = ", ".join(f"{name} {float(value):.4f}" for name, value in metrics.items())
             self._bar.write(f"Validation after epoch {runner.epoch}: {figures}")
 
     def after_train(self, runner: Runner) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        self._bar.close()

@@ -6,23 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.datasets.source import DataSource, SetToScore
-from mpu_action.engine.checkpoints import (
-    BEST_NAME,
-    Checkpoint,
-    WeightsReader,
-    checkpoint_to_test,
-    epoch_checkpoints,
-    epoch_of,
-    read_weights_file,
-)
-from mpu_action.engine.config import RunConfig, digest_of
+from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, checkpoint_to_test, read_weights_file
+from mpu_action.engine.checks import require_same_method
+from mpu_action.engine.config import RunConfig, digest_of, pipeline_of
 from mpu_action.engine.data import complete_from_weights, open_data, scoring_loader_for
-from mpu_action.engine.dry_run import dry_run_test
-from mpu_action.engine.inference import score_set
+from mpu_action.engine.inference import dry_run_test, score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
 from mpu_action.engine.precision import uses_amp
 from mpu_action.engine.processes import plain_peer_errors, require_agreement
-from mpu_action.engine.recipe import recipe_of, require_same_method
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
@@ -135,22 +126,23 @@ def save_results(scores: Scores, out_dir: Path) -> str:
 
 
 def _run_notes(config: RunConfig, settings: OpenSetSettings, checkpoint: Checkpoint) -> dict[str, Any]:
-    stopped_at = _unfinished_epoch(checkpoint)
+    stopped_at = checkpoint.unfinished_epoch()
     counts = {key: checkpoint.meta.get(key) for key in ("seed", "epoch")} | {"stopped_at": stopped_at}
     return {
         "config": config.name,
         "method": settings.method,
         "checkpoint": checkpoint.source,
-        "recipe": recipe_of(config, checkpoint, stopped_at),
+        "recipe": _recipe_digest(config, checkpoint, stopped_at),
         **{key: count for key, count in counts.items() if isinstance(count, int)},
         **settings.run,
     }
 
 
-def _unfinished_epoch(checkpoint: Checkpoint) -> int | None:
-    """How far the training had come, if that is short of its end."""
-    planned = ((checkpoint.record.get("config") or {}).get("train_cfg") or {}).get("max_epochs")
-    reached, path = checkpoint.meta.get("epoch"), Path(checkpoint.source)
-    if path.name == BEST_NAME:  # it may be an early epoch of a finished run
-        reached = max(map(epoch_of, epoch_checkpoints(path.parent)), default=None)
-    return reached if planned and reached and reached < planned else None
+def _recipe_digest(config: RunConfig, checkpoint: Checkpoint, stopped_at: int | None) -> str:
+    """A hash shared by runs that differ only in their seed and folders, so that only those are averaged."""
+    now = config.as_json_values()
+    trained = checkpoint.record.get("config") or now
+    keys = ("model", "load_from", "optim_wrapper", "param_scheduler", "train_cfg")
+    batch_size = (trained.get("train_dataloader") or {}).get("batch_size")
+    pipelines = [pipeline_of(trained, "train_dataloader"), pipeline_of(now, "test_dataloader")]
+    return digest_of([stopped_at, batch_size, pipelines, *(trained.get(key) for key in keys)])

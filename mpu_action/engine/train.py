@@ -3,7 +3,6 @@
 import copy
 import inspect
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,14 @@ from mpu_action.engine.checkpoints import (
     read_checkpoint,
     read_weights_file,
 )
+from mpu_action.engine.checks import require_same_method
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import complete_from_weights, loader_for, open_data, scoring_loader_for
-from mpu_action.engine.dry_run import dry_run_test
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
+from mpu_action.engine.inference import dry_run_test
 from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.precision import set_training_precision
 from mpu_action.engine.processes import COLLECT_BY_MESSAGES, plain_peer_errors, require_agreement
-from mpu_action.engine.recipe import require_same_method
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import TIMM_PREFIX, load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
@@ -40,7 +39,7 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
-    read_weights: WeightsReader
+    start: str | Checkpoint = ""  # the weights to fine-tune, unless it resumes
     _val_loop: Any
     optim_wrapper: Any
     param_schedulers: Any
@@ -73,8 +72,8 @@ class _TrainingRunner(QuietRunner):
                     f"{len(self.train_dataloader)}, which shifts a learning rate that is scheduled by step. "
                     "Has the number of processes, the batch size or the data changed?"
                 )
-        elif start := self.cfg.get("load_from"):
-            self.say(load_for_fine_tuning(self.bare_model, str(start), self.class_names, self.read_weights))
+        elif self.start:
+            self.say(load_for_fine_tuning(self.bare_model, self.start, self.class_names))
         else:
             self.say("No load_from is set: the weights start as the model initialises them.")
 
@@ -122,7 +121,7 @@ def train(
     with config_errors(config):
         source = open_data(config) if config.get("data") else None
     class_names = None if source is None else source.class_names
-    start, load_from, read_weights = resume_from, str(config.get("load_from") or ""), cache(read_weights)
+    start, load_from = resume_from, str(config.get("load_from") or "")
     if start is None and load_from and not load_from.startswith(TIMM_PREFIX):
         start = read_weights(load_from, class_names)
     settings = replace(settings, scorer_settings=complete_from_weights(config, start))
@@ -152,7 +151,7 @@ def train(
     config.update(test_dataloader=None, test_cfg=None, test_evaluator=None)
 
     runner: _TrainingRunner = build_runner(config, _TrainingRunner)
-    runner.class_names, runner.resume_from, runner.read_weights = class_names, resume_from, read_weights
+    runner.class_names, runner.resume_from, runner.start = class_names, resume_from, start or load_from
     if runner.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in runner.hooks):
         hooks.append(SyncBuffersHook())  # or each rank would validate other statistics than those saved
     for hook in hooks:

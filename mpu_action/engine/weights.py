@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, read_weights_file
+from mpu_action.engine.checkpoints import Checkpoint, read_checkpoint
 from mpu_action.errors import InputError, some
 
 TIMM_PREFIX = "timm:"
@@ -27,23 +27,21 @@ def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
 
 
 def load_for_fine_tuning(
-    model: nn.Module,
-    source: str,
-    class_names: tuple[str, ...] | None,
-    read: WeightsReader = read_weights_file,
+    model: nn.Module, start: str | Checkpoint, class_names: tuple[str, ...] | None
 ) -> str:
     """Load the whole backbone, and the head where it is for the same classes. Returns what was loaded.
 
-    `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet.
+    `start` is a checkpoint, its path or URL, or "timm:NAME" for an ImageNet ResNet.
     """
     state = model.state_dict()
     backbone = {key: value for key, value in state.items() if key.startswith(_BACKBONE)}
     head = {key: value for key, value in state.items() if key not in backbone}
-    if source.startswith(TIMM_PREFIX):
+    source = start if isinstance(start, str) else start.source
+    if isinstance(start, str) and start.startswith(TIMM_PREFIX):
         given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
         same_classes = False
     else:
-        checkpoint = read(source, class_names)
+        checkpoint = read_checkpoint(start) if isinstance(start, str) else start
         given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)
@@ -51,9 +49,9 @@ def load_for_fine_tuning(
     loaded = {key: value for key, value in given.items() if key.startswith(_BACKBONE)}
     _require_match(backbone, loaded, f"the backbone in {source} does not fit the config's")
     summary = f"Loaded the backbone ({len(loaded)} tensors) from {source}"
-    predicting = [key for key in head if not key.startswith(TRAINING_ONLY)]
-    if same_classes and all(key in given and given[key].shape == head[key].shape for key in predicting):
-        loaded |= {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
+    matching = {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
+    if same_classes and all(key in matching or key.startswith(TRAINING_ONLY) for key in head):
+        loaded |= matching
         summary += ", and its head"
     else:
         summary += "; the head is new"
@@ -98,9 +96,7 @@ def _from_image_resnet(weights: Weights, backbone: Weights) -> dict[str, Tensor]
         if (shifted := key.replace(".conv.weight", ".conv.net.weight")) in backbone:  # TSM wraps these
             key = shifted
         if key in backbone and value.ndim == 4 and backbone[key].ndim == 5:
-            steps = backbone[key].shape[2]
-            value = (
-                value[:, :, None].repeat(1, 1, steps, 1, 1) / steps
-            )  # a still video gives the image's output
+            steps = backbone[key].shape[2]  # dividing by it makes a still video give the image's output
+            value = value[:, :, None].repeat(1, 1, steps, 1, 1) / steps
         converted[key] = value
     return converted
