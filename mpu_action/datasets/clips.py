@@ -15,7 +15,7 @@ from mpu_action.errors import InputError
 from mpu_action.labels.lists import recording_of
 from mpu_action.labels.prepared import load_prepared
 from mpu_action.scoring.scores import Role, ScoredSet
-from mpu_action.video.reader import VideoError
+from mpu_action.video.errors import VideoError
 
 
 @DATASETS.register_module()

@@ -8,15 +8,15 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from operator import attrgetter, methodcaller
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mpu_action.video.errors import UnfitClipError, VideoError
-
-if TYPE_CHECKING:
-    from mpu_action.video.stream import TimedFrame
+from mpu_action.video.reader import VideoReader
+from mpu_action.video.stream import FileStream, TimedFrame
 
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
@@ -46,11 +46,11 @@ class IsolatedReader:
         self._path, self._patience_s = path, PATIENCE_S
         with contextlib.suppress(OSError, ValueError):  # the reader says what is wrong
             self._patience_s += path.stat().st_size * _PATIENCE_S_PER_BYTE
-        self.frame_count, self.fps = self._ask("open", path.absolute())
+        self.frame_count, self.fps = self._ask("open", VideoReader, path.absolute(), "frame_count", "fps")
         return self
 
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
-        return self._ask("read", indices, short_side)
+        return self.apply(methodcaller("read", indices, short_side))
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """In the decoder's process, on its reader, so that large frames need not cross the pipe."""
@@ -58,10 +58,11 @@ class IsolatedReader:
 
     def stream(self, path: Path) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
-        self.shape, self.stated_s, self.origin_s = self._ask("stream", path.absolute())
+        facts = self._ask("open", FileStream, path.absolute(), "shape", "stated_s", "origin_s")
+        self.shape, self.stated_s, self.origin_s = facts
         return self
 
-    def frames(self, short_side: int) -> Iterator["TimedFrame"]:
+    def frames(self, short_side: int) -> Iterator[TimedFrame]:
         self._ask("start", short_side)
         while some := self._ask("advance"):
             yield from some
@@ -115,39 +116,25 @@ class _Files:
     """The decoder process's side: a method for each request."""
 
     _file: Any = None
-    _batches: Iterator[list["TimedFrame"]]
+    _batches: Iterator[list[TimedFrame]]
 
-    def open(self, path: Path) -> tuple[int, float]:
-        from mpu_action.video.reader import VideoReader
-
-        self._replace(VideoReader, path)
-        return self._file.frame_count, self._file.fps
-
-    def read(self, indices: list[int], short_side: int | None) -> np.ndarray:
-        return self._file.read(indices, short_side)
+    def open(self, kind: type, path: Path, *attributes: str) -> tuple[Any, ...]:
+        if self._file is not None:
+            self._file.close()
+        self._file = kind(path)
+        return attrgetter(*attributes)(self._file)
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         return function(self._file)
 
-    def stream(self, path: Path) -> tuple[tuple[int, int], float | None, float]:
-        from mpu_action.video.stream import FileStream
-
-        self._replace(FileStream, path)
-        return self._file.shape, self._file.stated_s, self._file.origin_s
-
     def start(self, short_side: int) -> None:
         self._batches = _in_batches(self._file.frames(short_side))
 
-    def advance(self) -> list["TimedFrame"]:
+    def advance(self) -> list[TimedFrame]:
         return next(self._batches, [])
 
-    def _replace(self, kind: type, path: Path) -> None:
-        if self._file is not None:
-            self._file.close()
-        self._file = kind(path)
 
-
-def _in_batches(frames: Iterator["TimedFrame"]) -> Iterator[list["TimedFrame"]]:
+def _in_batches(frames: Iterator[TimedFrame]) -> Iterator[list[TimedFrame]]:
     """The frames before an error come first, and the error with the next request."""
     batch = []
     try:

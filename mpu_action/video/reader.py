@@ -4,6 +4,7 @@ import operator
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,13 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.video.container import check_file, naming_the_file
 from mpu_action.video.decord_frames import DecordFrames, DecordUnsuitable
-from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
 from mpu_action.video.pyav_frames import PyAVFrames
-
-__all__ = ["DECODERS", "VideoError", "VideoReader"]
 
 DECODERS = ("auto", "pyav", "decord")
 
 
-class VideoReader:
+class VideoReader(AbstractContextManager["VideoReader"]):
     """Reads frames by number from a local video file. Use it in a `with` block.
 
     Args:
@@ -48,19 +46,15 @@ class VideoReader:
             self._frames = PyAVFrames(self.path)
             self._converter = PictureConverter(self._frames.first)
             if decoder == "decord":
+                first_picture = self._converter.convert(self._frames.first, None)
                 try:
-                    self._decord = DecordFrames(
-                        self._frames, self._converter.convert(self._frames.first, None)
-                    )
+                    self._decord = DecordFrames(self._frames, first_picture)
                 except DecordUnsuitable as reason:
                     warnings.warn(f"decord is unreliable on videos {reason}; PyAV reads those", stacklevel=2)
         self.decoder = "decord" if self._decord else "pyav"
         self.frame_count = len(self._frames)
         self.fps = self._frames.fps
         self.times_s = self._frames.times_s
-
-    def __enter__(self) -> "VideoReader":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

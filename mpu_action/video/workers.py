@@ -5,6 +5,7 @@ import queue
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from mpu_action.video.clips import Clip, Frames
@@ -17,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Workers:
+class Workers(AbstractContextManager["Workers"]):
     """One clip to a core, with a decoder process each. Use it in a `with` block, or close it.
 
     That is quicker than sharing each clip among the cores, and no result depends on the other clips.
@@ -29,9 +30,6 @@ class Workers:
         for reader in self._readers:
             self._idle.put(reader)
         self._threads = ThreadPoolExecutor(len(self._readers))
-
-    def __enter__(self) -> "Workers":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
