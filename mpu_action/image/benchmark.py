@@ -167,9 +167,8 @@ def _labels(images: ImageSet) -> np.ndarray:
 
 def _mixed_rows(images: ImageSet) -> np.ndarray:
     """All rows in one fixed random order, of which every stretch has the classes in their true shares."""
-    rows = np.random.RandomState(0).permutation(
-        len(images.ids)
-    )  # NumPy never changes this generator's stream
+    # NumPy never changes this generator's stream.
+    rows = np.random.RandomState(0).permutation(len(images.ids))
     labels = _labels(images)[rows]
     place_in_class = np.empty(len(rows))
     for label in np.unique(labels):

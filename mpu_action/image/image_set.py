@@ -1,6 +1,6 @@
 """A set of 32×32 images in memory, and its two forms on disk: an `.npz` file and a folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -50,21 +50,18 @@ def write_npz(path: Path, images: np.ndarray, labels: np.ndarray, class_names: S
 
 def read_folder(folder: Path) -> ImageSet:
     """Images at any depth. If all lie in sub-folders, those at the top are the classes."""
-    files = tuple(_image_files(folder))
+    files: list[Path] = []
+    for found in files_under(folder, _SUFFIXES):
+        if isinstance(found, OSError):
+            raise found
+        files.append(found)
     if not files:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))})")
-    return _read_folder(folder, files, _stamps(files))
+    return _read_folder(folder, tuple(files), _stamps(files))
 
 
 def _stamps(files: Sequence[Path]) -> tuple[tuple[int, int, int], ...]:
     return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files))
-
-
-def _image_files(folder: Path) -> Iterator[Path]:
-    for found in files_under(folder, _SUFFIXES):
-        if isinstance(found, OSError):
-            raise found
-        yield found
 
 
 @lru_cache(_SETS_KEPT)

@@ -49,21 +49,17 @@ class ImagePreprocessor(BaseDataPreprocessor):
         batch: Any = self.cast_data(data)
         with torch.autocast(self.mean.device.type, enabled=False):
             pixels = batch["inputs"].permute(0, 3, 1, 2) / 255
-            if training:
-                pixels = self._rotated(self._cropped(self._flipped(pixels)))
+            if training and self.flip:
+                flipped = torch.rand(len(pixels), 1, 1, 1, device=pixels.device) < 0.5
+                pixels = torch.where(flipped, pixels.flip(3), pixels)
+            if training and self.padding:
+                pixels = self._cropped(pixels)
+            if training and self.max_degrees:
+                pixels = self._rotated(pixels)
             inputs = ((pixels - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         return {"inputs": inputs, "labels": batch["labels"]}
 
-    def _flipped(self, pixels: Tensor) -> Tensor:
-        if not self.flip:
-            return pixels
-        return torch.where(
-            torch.rand(len(pixels), 1, 1, 1, device=pixels.device) < 0.5, pixels.flip(3), pixels
-        )
-
     def _cropped(self, pixels: Tensor) -> Tensor:
-        if not self.padding:
-            return pixels
         count, _, height, width = pixels.shape
         padded = functional.pad(pixels, [self.padding] * 4, self.padding_mode)
         top, left = torch.randint(2 * self.padding + 1, (2, count), device=pixels.device)
@@ -71,8 +67,6 @@ class ImagePreprocessor(BaseDataPreprocessor):
         return windows[torch.arange(count, device=pixels.device), :, top, left]
 
     def _rotated(self, pixels: Tensor) -> Tensor:
-        if not self.max_degrees:
-            return pixels
         angles = pixels.new_empty(len(pixels)).uniform_(-1, 1) * math.radians(self.max_degrees)
         cos, sin, zero = angles.cos(), angles.sin(), torch.zeros_like(angles)
         turns = torch.stack([cos, -sin, zero, sin, cos, zero], dim=1).view(-1, 2, 3)

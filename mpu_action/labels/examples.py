@@ -58,9 +58,8 @@ def gather(
 
 
 def example_of(video: Video, number: int, label: str, group: str | None = None) -> Example:
-    return Example(
-        video, f"array {number}" if isinstance(video, Frames) else str(video), label, group or None
-    )
+    name = f"array {number}" if isinstance(video, Frames) else str(video)
+    return Example(video, name, label, group or None)
 
 
 def unlabelled_examples(videos: Any, fps: float, on_error: Callable[[VideoError], None]) -> list[Example]:

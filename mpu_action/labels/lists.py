@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mpu_action.errors import InputError
@@ -50,11 +49,6 @@ def read_list(path: str | os.PathLike[str], num_classes: int) -> list[ListedClip
             )
         clips.append(ListedClip(_unquoted(match[1]).replace("\\", "/"), label, number))
     return clips
-
-
-def numbered(entries: Iterable[tuple[str, int]]) -> list[ListedClip]:
-    """The clips of a new list, from each one's path and label."""
-    return [ListedClip(path, label, line) for line, (path, label) in enumerate(entries, 1)]
 
 
 def read_class_names(path: str | os.PathLike[str]) -> list[str]:

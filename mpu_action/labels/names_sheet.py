@@ -22,13 +22,9 @@ def named_clips(file: Path, rows: list[Row], note: Notes) -> list[Row]:
     for row in rows:
         if (version := as_key(row.version)).isdecimal():
             check_version(f"{file}, line {row.line}", "sheet of names", int(version))
-    whole = [row for row in rows if _WHOLE_GROUP.fullmatch(folded(row.path))]
-    names = _group_names(file, whole)
-    clips = [
-        replace(row, label=row.label or names.get(_group(row), ""))
-        for row in rows
-        if not _WHOLE_GROUP.fullmatch(folded(row.path))
-    ]
+    names = _group_names(file, [row for row in rows if _WHOLE_GROUP.fullmatch(folded(row.path))])
+    clips = [row for row in rows if not _WHOLE_GROUP.fullmatch(folded(row.path))]
+    clips = [replace(row, label=row.label or names.get(_group(row), "")) for row in clips]
     if empty := sorted(names.keys() - {_group(row) for row in clips}):
         note(f"In {file}, these groups have a name but no rows of clips: {some(empty)}.")
     named = [row for row in clips if row.label and folded(row.label) not in _LEAVE_OUT]

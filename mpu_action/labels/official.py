@@ -50,12 +50,8 @@ def ucf101_classes(splits: Path) -> list[str]:
     names: dict[int, str] = {}
     for number, line in read_lines(file):
         words = line.split()
-        if (
-            len(words) != 2
-            or not words[0].isdecimal()
-            or int(words[0]) in names
-            or words[1] in names.values()
-        ):
+        is_numbered_name = len(words) == 2 and words[0].isdecimal()
+        if not is_numbered_name or int(words[0]) in names or words[1] in names.values():
             raise InputError(f"{file}, line {number}: expected a new number and class, but found {line!r}")
         names[int(words[0])] = words[1]
     return [names[number] for number in sorted(names)]

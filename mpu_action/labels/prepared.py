@@ -30,6 +30,12 @@ class ClipList:
     root: Path
     clips: list[ListedClip]
 
+    @classmethod
+    def new(cls, folder: Path, role: str, root: Path, entries: Iterable[tuple[str, int]]) -> "ClipList":
+        """A list to be written to the prepared `folder`, from each clip's path and label."""
+        clips = [ListedClip(path, label, line) for line, (path, label) in enumerate(entries, 1)]
+        return cls(list_file(folder, role), root, clips)
+
 
 @dataclass(frozen=True)
 class PreparedDataset:

@@ -7,8 +7,7 @@ import av
 import numpy as np
 
 from mpu_action.files import atomic_path
-from mpu_action.labels.lists import numbered
-from mpu_action.labels.prepared import ClipList, PreparedDataset, list_file, load_prepared, write_prepared
+from mpu_action.labels.prepared import ClipList, PreparedDataset, load_prepared, write_prepared
 
 _DIRECTIONS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}  # rows, columns
 _UNKNOWN_MOTIONS = ("still", "shaking", "morphing")
@@ -58,12 +57,11 @@ def write_synthetic_dataset(
         for label, motion in enumerate(_UNKNOWN_MOTIONS if role == "unknown" else _DIRECTIONS):
             for number in range(count):
                 path = f"{motion}/{role}_{number:03}.avi"
-                write_video(
-                    root / path, _clip(motion, np.random.default_rng([seed, role_number, label, number]))
-                )
+                rng = np.random.default_rng([seed, role_number, label, number])
+                write_video(root / path, _clip(motion, rng))
                 entries.append((path, label))
         if entries:
-            lists[role] = ClipList(list_file(folder, role), root, numbered(entries))
+            lists[role] = ClipList.new(folder, role, root, entries)
     write_prepared(folder, PreparedDataset(list(_DIRECTIONS), list(_UNKNOWN_MOTIONS), lists))
     return load_prepared(folder)
 

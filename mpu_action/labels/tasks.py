@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mpu_action.errors import InputError
 from mpu_action.labels import official
-from mpu_action.labels.lists import HMDB51_CLASSES, ListedClip, numbered, recording_of
-from mpu_action.labels.prepared import ClipList, PreparedDataset, list_file
+from mpu_action.labels.lists import HMDB51_CLASSES, recording_of
+from mpu_action.labels.prepared import ClipList, PreparedDataset
 
 _NEAR_KNOWN = ("BodyWeightSquats", "HandstandPushups", "JumpRope", "JumpingJack", "PullUps", "PushUps")
 _NEAR_UNKNOWN = ("HandstandWalking", "Lunges", "TrampolineJumping", "WallPushups")
@@ -54,38 +54,29 @@ def build_task(
         raise InputError(f"{splits / 'classInd.txt'} lacks classes that this task needs: {', '.join(absent)}")
     known = [name for name in train if task.known is None or name in task.known]
 
-    sources = {"train": (ucf101, [(name, train[name]) for name in known])}
-    sources["known"] = (ucf101, [(name, test[name]) for name in known])
+    # For each role: where its videos lie, the file names by class, and the classes in the labels' order.
+    sources = {"train": (ucf101, train, known), "known": (ucf101, test, known)}
     if task.unknown_from_hmdb51:
         hmdb51, splits = official.VideoFolder(locate(official.HMDB51_VIDEOS)), locate(official.HMDB51_SPLITS)
-        sources["unknown"] = (
-            hmdb51,
-            [(c, official.hmdb51_test_videos(splits, c, split)) for c in task.unknown],
-        )
+        hmdb51_test = {name: official.hmdb51_test_videos(splits, name, split) for name in task.unknown}
+        sources["unknown"] = (hmdb51, hmdb51_test, list(task.unknown))
     else:
-        sources["unknown"] = (ucf101, [(name, test[name]) for name in task.unknown])
+        sources["unknown"] = (ucf101, test, list(task.unknown))
 
-    lists, missing = {}, {}
-    for role, (videos, classes) in sources.items():
-        entries, missing[role] = _find_videos(videos, classes)
+    lists, missing = {}, {role: list[Path]() for role in sources}
+    for role, (videos, names, classes) in sources.items():
+        entries = []
+        for label, class_name in enumerate(classes):
+            for name in names[class_name]:
+                if path := videos.find(class_name, name):
+                    entries.append((path, label))
+                else:
+                    missing[role].append(videos.root / class_name / name)
         if not entries:
             packed = " Unpack its .rar archives first." if any(videos.root.glob("*.rar")) else ""
             raise InputError(f"{videos.root} holds none of the {len(missing[role]):,} {role} videos.{packed}")
-        lists[role] = ClipList(list_file(out, role), videos.root, numbered(entries))
+        lists[role] = ClipList.new(out, role, videos.root, entries)
     return PreparedDataset(known, list(task.unknown), lists), missing
-
-
-def _find_videos(
-    videos: official.VideoFolder, classes: Sequence[tuple[str, list[str]]]
-) -> tuple[list[tuple[str, int]], list[Path]]:
-    entries, missing = [], []
-    for label, (class_name, names) in enumerate(classes):
-        for name in names:
-            if path := videos.find(class_name, name):
-                entries.append((path, label))
-            else:
-                missing.append(videos.root / class_name / name)
-    return entries, missing
 
 
 def with_calibration(dataset: PreparedDataset, share: float) -> PreparedDataset:
@@ -100,16 +91,11 @@ def with_calibration(dataset: PreparedDataset, share: float) -> PreparedDataset:
     held_out = {recording for sizes in by_class.values() for recording in _choose_recordings(sizes, share)}
     if not held_out:
         raise InputError("nothing can be held out: no class has training clips from two recordings")
-
-    def part(role: str, clips: list[ListedClip]) -> ClipList:
-        return ClipList(
-            list_file(train.file.parent, role), train.root, numbered((c.path, c.label) for c in clips)
-        )
-
-    lists = {
-        "train": part("train", [c for c in train.clips if recording_of(c.path) not in held_out]),
-        "calibration": part("calibration", [c for c in train.clips if recording_of(c.path) in held_out]),
-    }
+    parts: dict[str, list[tuple[str, int]]] = {"train": [], "calibration": []}
+    for clip in train.clips:
+        role = "calibration" if recording_of(clip.path) in held_out else "train"
+        parts[role].append((clip.path, clip.label))
+    lists = {role: ClipList.new(train.file.parent, role, train.root, parts[role]) for role in parts}
     lists |= {role: clips for role, clips in dataset.lists.items() if role not in lists}
     return PreparedDataset(dataset.class_names, dataset.unknown_class_names, lists)
 
