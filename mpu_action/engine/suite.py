@@ -41,9 +41,8 @@ def run_suite(
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
     for number, config in enumerate(pending, start=len(runs) - len(pending) + 1):
         print(f"\nRun {number} of {len(runs)}: {config.name}, seed {config.randomness.seed}", flush=True)
-        scores = score_checkpoint(
-            config, train(config, resume=True, amp=amp, read_weights=read_weights), amp=amp
-        )
+        checkpoint = train(config, resume=True, amp=amp, read_weights=read_weights)
+        scores = score_checkpoint(config, checkpoint, amp=amp)
         assert scores is not None  # there is one process
         save_results(scores, Path(config.work_dir))
     return write_comparison([Path(config.work_dir) for config in runs], work_dir / "comparison")

@@ -39,7 +39,7 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
-    start: str | Checkpoint = ""  # the weights to fine-tune, unless it resumes
+    start: Checkpoint | None = None  # the weights that the run starts from
     _val_loop: Any
     optim_wrapper: Any
     param_schedulers: Any
@@ -72,8 +72,8 @@ class _TrainingRunner(QuietRunner):
                     f"{len(self.train_dataloader)}, which shifts a learning rate that is scheduled by step. "
                     "Has the number of processes, the batch size or the data changed?"
                 )
-        elif self.start:
-            self.say(load_for_fine_tuning(self.bare_model, self.start, self.class_names))
+        elif source := self.cfg.get("load_from"):
+            self.say(load_for_fine_tuning(self.bare_model, str(source), self.class_names, self.start))
         else:
             self.say("No load_from is set: the weights start as the model initialises them.")
 
@@ -151,7 +151,7 @@ def train(
     config.update(test_dataloader=None, test_cfg=None, test_evaluator=None)
 
     runner: _TrainingRunner = build_runner(config, _TrainingRunner)
-    runner.class_names, runner.resume_from, runner.start = class_names, resume_from, start or load_from
+    runner.class_names, runner.resume_from, runner.start = class_names, resume_from, start
     if runner.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in runner.hooks):
         hooks.append(SyncBuffersHook())  # or each rank would validate other statistics than those saved
     for hook in hooks:

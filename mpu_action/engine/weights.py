@@ -27,21 +27,20 @@ def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
 
 
 def load_for_fine_tuning(
-    model: nn.Module, start: str | Checkpoint, class_names: tuple[str, ...] | None
+    model: nn.Module, source: str, class_names: tuple[str, ...] | None, checkpoint: Checkpoint | None = None
 ) -> str:
     """Load the whole backbone, and the head where it is for the same classes. Returns what was loaded.
 
-    `start` is a checkpoint, its path or URL, or "timm:NAME" for an ImageNet ResNet.
+    `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet. Pass `checkpoint` if it is already read.
     """
     state = model.state_dict()
     backbone = {key: value for key, value in state.items() if key.startswith(_BACKBONE)}
     head = {key: value for key, value in state.items() if key not in backbone}
-    source = start if isinstance(start, str) else start.source
-    if isinstance(start, str) and start.startswith(TIMM_PREFIX):
+    if source.startswith(TIMM_PREFIX):
         given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
         same_classes = False
     else:
-        checkpoint = read_checkpoint(start) if isinstance(start, str) else start
+        checkpoint = checkpoint or read_checkpoint(source)
         given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)

@@ -13,7 +13,8 @@ import numpy as np
 from torchvision import datasets
 
 from mpu_action.errors import InputError
-from mpu_action.image.image_set import ImageSet, as_pixels, read_folder, read_npz, write_npz
+from mpu_action.files import atomic_path
+from mpu_action.image.image_set import ImageSet, as_pixels, read_folder, read_npz
 from mpu_action.progress import progress_bar
 
 
@@ -75,7 +76,9 @@ def find_set(root: Path, stem: str, download: bool) -> ImageSet:
     if not os.access(root, os.W_OK):
         names = class_names or tuple(map(str, range(labels.max() + 1)))
         return ImageSet(root, images, np.arange(len(images)).astype(str), labels, names)
-    write_npz(arrays, images, labels, class_names)  # decoding Food-101 again would take minutes a run
+    classes = {"classes": np.array(class_names)} if class_names else {}
+    with atomic_path(arrays) as scratch:  # decoding Food-101 again would take minutes a run
+        np.savez(scratch, images=images, labels=labels, **classes)  # type: ignore[arg-type]
     return read_npz(arrays)
 
 

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from mpu_action.arrays import read_arrays
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path
 from mpu_action.folders import files_under
 from mpu_action.progress import progress_bar
 
@@ -40,12 +39,6 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 def read_npz(path: Path) -> ImageSet:
     """`images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
     return _read_npz(path, _stamps([path]))
-
-
-def write_npz(path: Path, images: np.ndarray, labels: np.ndarray, class_names: Sequence[str]) -> None:
-    names = {"classes": np.array(class_names)} if class_names else {}
-    with atomic_path(path) as scratch:
-        np.savez(scratch, images=images, labels=labels, **names)  # type: ignore[arg-type]
 
 
 def read_folder(folder: Path) -> ImageSet:

@@ -63,7 +63,8 @@ def build_task(
     else:
         sources["unknown"] = (ucf101, test, list(task.unknown))
 
-    lists, missing = {}, {role: list[Path]() for role in sources}
+    lists = {}
+    missing: dict[str, list[Path]] = {role: [] for role in sources}
     for role, (videos, names, classes) in sources.items():
         entries = []
         for label, class_name in enumerate(classes):
