@@ -9,7 +9,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 
 
 def visible_entries(folder: Path) -> list[Path]:
-    """By name, without what operating systems leave behind."""
+    """A folder's entries sorted by name, without hidden files and system folders."""
     names = sorted(entry.name for entry in os.scandir(folder))
     return [folder / name for name in names if not name.startswith(".") and name not in _SYSTEM_FOLDERS]
 
@@ -17,7 +17,7 @@ def visible_entries(folder: Path) -> list[Path]:
 def files_under(
     folder: Path, suffixes: Collection[str], above: tuple[Path, ...] = ()
 ) -> Iterator[Path | OSError]:
-    """At any depth, with the error in place of a folder that cannot be read.
+    """Yield the files with these suffixes at any depth, and the error for a folder that cannot be read.
 
     Links are followed, except back to a folder on the way or in `above`.
     """

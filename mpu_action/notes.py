@@ -11,7 +11,7 @@ from mpu_action.text import printable
 
 @dataclass
 class Notes:
-    """Call it with a warning, which is shown at once and kept for the report."""
+    """Collects a job's warnings for the report. Calling it adds one, and shows it unless `quiet`."""
 
     quiet: bool
     texts: list[str] = field(default_factory=list)

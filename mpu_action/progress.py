@@ -7,7 +7,7 @@ from tqdm import tqdm
 
 
 class _WholeLines(io.TextIOBase):
-    """For log files, where a bar cannot redraw itself."""
+    """Prints each state of a bar on its own line, for log files, where a bar cannot redraw itself."""
 
     _last = ""
 

@@ -55,7 +55,7 @@ class ClipDataset(Dataset):
 
 @DATA_SOURCES.register_module()
 class PreparedVideos:
-    """`skip_unreadable` lets a test go on past videos that cannot be read, and count them."""
+    """A prepared folder as a data source. With `skip_unreadable`, a test counts and skips bad videos."""
 
     protocol: Literal["video", "image"] = "video"
 

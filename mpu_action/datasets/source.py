@@ -25,13 +25,13 @@ class SetToScore:
 
 
 class DataSource(Protocol):
-    """Its methods raise `InputError` for data that is missing or wrong, before the long work starts."""
+    """A run's data. Its methods raise `InputError` for missing or wrong data, before the long work starts."""
 
     protocol: Literal["video", "image"]
     class_names: tuple[str, ...]
 
     def training_set(self) -> dict[str, Any]:
-        """Merged into `train_dataloader.dataset`."""
+        """The training set's settings, to be merged into `train_dataloader.dataset`."""
 
     def validation_set(self) -> dict[str, Any] | None:
         """Held-out known samples, never test samples. Merged into `val_dataloader.dataset`."""

@@ -1,3 +1,3 @@
-"""All that touches MMEngine's Runner."""
+"""Training and testing with MMEngine's Runner."""
 
 from mpu_action import compat  # noqa: F401

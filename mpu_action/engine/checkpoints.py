@@ -46,7 +46,7 @@ class Checkpoint:
         return hashed.hexdigest()
 
     def fits_classes(self, class_names: tuple[str, ...] | None) -> bool:
-        """Whether the head may be for these classes: False only if both sides have names that differ."""
+        """False only if the checkpoint's class names and `class_names` are both known, and differ."""
         stored = self.record.get("class_names")
         return stored is None or class_names is None or tuple(stored) == class_names
 
@@ -64,12 +64,12 @@ WeightsReader = Callable[[str | Path, tuple[str, ...] | None], Checkpoint]
 
 
 def read_weights_file(source: str | Path, class_order: tuple[str, ...] | None) -> Checkpoint:
-    """The plain `WeightsReader`. A file's head stays in its own order."""
+    """The default `WeightsReader`: it reads checkpoint files only, and ignores `class_order`."""
     return read_checkpoint(source)
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
-    """From a path or URL: MMAction2's format, old or new, a bare state dict, or safetensors."""
+    """Read a path or URL that holds an MMAction2 checkpoint, old or new, a state dict or safetensors."""
     source = str(source)
     path = _downloaded(source) if urlparse(source).scheme in ("http", "https") else as_path(source)
     if not path.is_file():
@@ -106,7 +106,7 @@ def _downloaded(url: str) -> Path:
 
 
 def epoch_checkpoints(work_dir: Path) -> list[Path]:
-    """Oldest first. Files get these names only once they are whole."""
+    """A run's `epoch_N.pth` files, oldest first. A file gets that name only once it is complete."""
     found = [path for path in work_dir.glob("epoch_*.pth") if re.fullmatch(r"epoch_\d+", path.stem)]
     return sorted(found, key=epoch_of)
 
@@ -116,7 +116,7 @@ def epoch_of(path: Path) -> int:
 
 
 def checkpoint_to_test(work_dir: Path) -> Path:
-    """The best on the validation set, where the run keeps one, and otherwise the last."""
+    """The checkpoint that was best on the validation set, if the run keeps one, or else the last."""
     if (work_dir / BEST_NAME).is_file():
         return work_dir / BEST_NAME
     if not (found := epoch_checkpoints(work_dir)):

@@ -1,4 +1,4 @@
-"""Settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
+"""Checks for settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
 
 from typing import Any
 
@@ -33,14 +33,14 @@ def check_tsm_settings(config: RunConfig) -> None:
 
 
 def check_optimizer(config: RunConfig) -> None:
-    """MMEngine would say "None is not a callable object"."""
+    """Refuse an unknown optimizer, for which MMEngine would only say "None is not a callable object"."""
     name = ((config.get("optim_wrapper") or {}).get("optimizer") or {}).get("type")
     if isinstance(name, str) and OPTIMIZERS.get(name) is None:
         raise InputError(f"{config.filename}: there is no optimizer named {name!r}")
 
 
 def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:
-    """Many methods have weights of the same shape, which would load and be reported under the wrong name."""
+    """Refuse another method's checkpoint, whose weights could load and be reported under the wrong name."""
     trained = _method(checkpoint.record.get("config") or {})
     now = _method(config.as_json_values())
     if trained["head"] in (None, "TSMHead", "I3DHead"):  # stock heads can be tested only under ours

@@ -21,7 +21,7 @@ CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PA
 
 
 class RunConfig(Config):
-    """Prints itself quickly: MMEngine runs yapf several times a run, and again at each checkpoint."""
+    """A `Config` that prints without yapf, which MMEngine runs several times a run and at each checkpoint."""
 
     @property
     def pretty_text(self) -> str:
@@ -40,7 +40,7 @@ LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 
 
 def pipeline_of(config: Config | Mapping[str, Any], loader: str) -> list[Any] | None:
-    """The steps of one of `LOADERS`, if the config has any."""
+    """The data pipeline of `loader`, one of `LOADERS`, or None if the config has none."""
     return ((config.get(loader) or {}).get("dataset") or {}).get("pipeline")
 
 
@@ -65,7 +65,7 @@ def find_config(name_or_path: str | Path) -> Path:
 
 
 def parse_options(options: Sequence[str]) -> dict[str, Any]:
-    """`--cfg-options` as MMAction2 reads them."""
+    """Parse the KEY=VALUE pairs of `--cfg-options` as MMAction2 does."""
     parsed = {}
     for option in options:
         key, equals, value = option.partition("=")
@@ -80,7 +80,7 @@ def parse_options(options: Sequence[str]) -> dict[str, Any]:
 
 @contextmanager
 def _friendlier_config_files() -> Iterator[None]:
-    """MMEngine stumbles over a BOM, cannot find our configs, and needs `pkg_resources` for MMAction2's."""
+    """Let MMEngine read past a BOM, find our configs, and find MMAction2's without `pkg_resources`."""
 
     def open_past_bom(file: str, mode: str = "r", encoding: str | None = None) -> IO[Any]:
         return Path(file).open(mode, encoding="utf-8-sig" if mode == "r" else encoding)
@@ -99,7 +99,7 @@ def _friendlier_config_files() -> Iterator[None]:
 
 
 def load_config(name_or_path: str | Path, options: Mapping[str, Any] | None = None) -> RunConfig:
-    """`options` has dotted keys. Configs are Python files and are run, as in MMAction2."""
+    """Run a config's Python file, as MMAction2 does, and merge in `options`, which has dotted keys."""
     path = find_config(name_or_path)
     try:
         with _friendlier_config_files():

@@ -50,6 +50,6 @@ def loader_for(template: Mapping[str, Any], dataset: Mapping[str, Any]) -> dict[
 
 
 def scoring_loader_for(config: RunConfig, dataset: Mapping[str, Any]) -> dict[str, Any]:
-    """Every sample once and in order, whatever the config's sampler."""
+    """A test loader's config that gives every sample once and in order, whatever the config's sampler."""
     in_order = {"sampler": {"type": "DefaultSampler", "shuffle": False}, "drop_last": False}
     return loader_for({**config.test_dataloader, **in_order, "persistent_workers": False}, dataset)

@@ -34,7 +34,7 @@ class EpochSeedHook(Hook):
 
 @dataclass(eq=False)
 class SafeCheckpointHook(Hook):
-    """In place of `CheckpointHook`, which writes in place and deletes the old file before the new one exists.
+    """Replaces `CheckpointHook`, which writes in place and deletes the old file before the new one exists.
 
     Takes that hook's main settings. With `save_best`, the best epoch on the validation set is `best.pth`.
     """
@@ -100,7 +100,7 @@ class SafeCheckpointHook(Hook):
 
 
 class ProgressHook(Hook):
-    """One bar for the whole run. It also stops a run whose loss is no longer a number."""
+    """Shows one progress bar for the whole run, and stops a run whose loss is no longer finite."""
 
     priority = "LOW"
 

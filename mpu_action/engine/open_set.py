@@ -24,7 +24,7 @@ class OpenSetSettings:
     scorer_settings: dict[str, Any] = field(default_factory=dict)  # by scorer, such as fusion's terms
 
     def rows_for(self, scores: Scores) -> dict[str, str]:
-        """By default the four measures where the head gives a Dirichlet, and the head's own scorer."""
+        """Each row's scorer, by label. The default is the Dirichlet measures, if any, and the head's."""
         if self.rows:
             return dict(self.rows)
         is_dirichlet = scores.evidence is not None or "log_alpha" in scores.sets[0].outputs

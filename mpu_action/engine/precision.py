@@ -17,7 +17,7 @@ def uses_amp(amp: bool | None) -> bool:
 
 
 def set_training_precision(config: RunConfig, amp: bool | None) -> None:
-    """With None, a config that names a wrapper of its own keeps it."""
+    """Set the optimizer wrapper for `amp`. With None, a config that names a custom wrapper keeps it."""
     wrapper = config.get("optim_wrapper") or {}
     given, on_gpu = wrapper.get("type", _PLAIN), torch.cuda.is_available()
     if amp is None and (given not in (_PLAIN, _SCALING) or "optimizer" not in wrapper):
@@ -33,7 +33,7 @@ def set_training_precision(config: RunConfig, amp: bool | None) -> None:
 
 @OPTIM_WRAPPERS.register_module()
 class _BFloat16OptimWrapper(OptimWrapper):
-    """MMEngine's wrapper refuses the CPU. bfloat16 has the range of float32, so the loss needs no scaling."""
+    """Mixed precision on a CPU, which MMEngine refuses. bfloat16's range makes loss scaling needless."""
 
     @contextmanager
     def optim_context(self, model: torch.nn.Module) -> Iterator[None]:

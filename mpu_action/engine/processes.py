@@ -1,4 +1,4 @@
-"""Runs of many processes, which MMEngine's launchers join."""
+"""Distributed runs: checking the launcher, joining the process group and reporting its failures."""
 
 import atexit
 import os
@@ -27,12 +27,12 @@ _PEER_LOST = re.compile(r"Connection (closed|reset) by peer|Broken pipe|remote p
 COLLECT_BY_MESSAGES = "gpu"
 
 
-def is_one_of_torchrun_s() -> bool:
+def is_torchrun_worker() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 def check_launcher(launcher: str | None) -> None:
-    if launcher is None and is_one_of_torchrun_s():
+    if launcher is None and is_torchrun_worker():
         raise InputError(
             "torchrun started several processes, and each would do the whole run: pass --launcher pytorch"
         )
@@ -51,7 +51,7 @@ def check_launcher(launcher: str | None) -> None:
 
 
 def join_processes(launcher: str, settings: Mapping[str, Any]) -> None:
-    """`settings` is the config's `env_cfg.dist_cfg`."""
+    """Join the process group. `settings` is the config's `env_cfg.dist_cfg`."""
     if launcher == "pytorch" and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
         settings = {**_store_of_this_start(), **settings}
     # MMEngine's launchers set a way to start workers, and the Runner would warn as it sets its own.
@@ -64,7 +64,7 @@ def join_processes(launcher: str, settings: Mapping[str, Any]) -> None:
 
 
 def _store_of_this_start() -> dict[str, Any]:
-    """torchrun keeps its store over restarts, where new workers would find the addresses of dead ones."""
+    """A fresh prefix in torchrun's store, which outlives restarts and holds dead workers' addresses."""
     store, rank, world_size = next(torch.distributed.rendezvous("env://"))
     store = torch.distributed.PrefixStore("mpu_action", store)
     store = torch.distributed.PrefixStore(str(_number_of_this_start(store, rank, world_size)), store)
@@ -72,7 +72,7 @@ def _store_of_this_start() -> dict[str, Any]:
 
 
 def _number_of_this_start(store: Any, rank: int, world_size: int) -> int:
-    """The first process draws it, and tells each other one under a key that no dead process has used.
+    """A number for this (re)start, which rank 0 tells each rank under a key that no dead process has used.
 
     torchrun's count of restarts can differ between machines, and a count of those who have joined goes
     wrong once a worker dies before it joins.
@@ -97,7 +97,7 @@ def _leave() -> None:
 
 
 def require_agreement(what: str, value: object) -> None:
-    """Processes that read different files would hang, or mix their results in silence."""
+    """Raise unless all ranks have the same `value`. With different files they would hang or mix results."""
     values = all_gather_object(value)
     if others := [rank for rank, each in enumerate(values) if each != values[0]]:
         raise InputError(
@@ -108,7 +108,7 @@ def require_agreement(what: str, value: object) -> None:
 
 @contextmanager
 def plain_peer_errors() -> Iterator[None]:
-    """The cause is in the other process's output, and a traceback from this one would bury it."""
+    """Report a lost peer in one line, since a traceback would bury the cause in that peer's output."""
     try:
         yield
     except RuntimeError as error:

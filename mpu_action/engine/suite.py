@@ -10,7 +10,7 @@ from mpu_action.engine.config import RunConfig, digest_of, find_config, load_con
 from mpu_action.engine.data import open_data
 from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.precision import uses_amp
-from mpu_action.engine.processes import is_one_of_torchrun_s
+from mpu_action.engine.processes import is_torchrun_worker
 from mpu_action.engine.runner import config_errors
 from mpu_action.engine.test import save_results, score_checkpoint
 from mpu_action.engine.train import train
@@ -27,7 +27,7 @@ def run_suite(
     amp: bool | None = None,
     read_weights: WeightsReader = read_weights_file,
 ) -> str:
-    """Returns the comparison as text."""
+    """Train and test each config with each seed, skipping finished runs. Returns the comparison as text."""
     # All runs are checked first, so that a fault in the last does not wait for hours of training.
     runs = []
     for path in _config_files(names):
@@ -35,7 +35,7 @@ def run_suite(
         for seed in dict.fromkeys(seeds):
             own = {"randomness.seed": seed, "work_dir": str(work_dir / path.stem / f"seed-{seed}")}
             runs.append(load_config(path, {**options, **own, "open_set.run.digest": digest}))
-    if is_one_of_torchrun_s() or any(config.get("launcher", "none") != "none" for config in runs):
+    if is_torchrun_worker() or any(config.get("launcher", "none") != "none" for config in runs):
         raise InputError("a suite runs in one process; for many, use train and test with --launcher")
     pending = [config for config in runs if not _is_finished(config)]
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
@@ -60,7 +60,7 @@ def _config_files(names: Sequence[str]) -> list[Path]:
 
 
 def _digest_of_settings(config: RunConfig, amp: bool) -> str:
-    """Stored with each run, so that results of other settings or lists are never reused."""
+    """A hash of the settings and lists, stored with each run so that stale results are never reused."""
     with config_errors(config):
         sets = open_data(config).sets_to_score()
     open_set_settings(config).require_threshold_set(sets, config.data.root)

@@ -31,7 +31,7 @@ _NOT_FOR_TESTING = (
 
 @dataclass(frozen=True)
 class PlannedTest:
-    """What a test reads before it starts, found to fit together."""
+    """A test's config, data and checkpoint, already checked against each other."""
 
     config: RunConfig
     settings: OpenSetSettings

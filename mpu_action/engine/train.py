@@ -46,7 +46,7 @@ class _TrainingRunner(QuietRunner):
     auto_scale_lr: Any
 
     def build_all_for_training(self) -> None:
-        """`train` would build these itself, where a wrong setting cannot be told from a crash."""
+        """Build the loops and optimizer early: inside `train`, a wrong setting would look like a crash."""
         if not len(self.train_dataloader):
             raise ValueError("the training set is smaller than one batch")
         if self._val_loop is not None:
@@ -78,7 +78,7 @@ class _TrainingRunner(QuietRunner):
             self.say("No load_from is set: the weights start as the model initialises them.")
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Called by `resume` alone."""
+        """Load the checkpoint to resume from. Only `Runner.resume` calls this."""
         assert self.resume_from is not None
         contents = self.resume_from.contents
         contents["meta"].pop("config", None)  # MMEngine would run it as Python
@@ -109,7 +109,7 @@ def train(
     amp: bool | None = None,
     read_weights: WeightsReader = read_weights_file,
 ) -> Path | None:
-    """Returns the checkpoint to test, on the first rank.
+    """Train the config's model. Returns the checkpoint to test on the first rank, and None on the others.
 
     `resume` is a checkpoint, or True for the work folder's last one if it has any. `amp` is mixed
     precision, by default on a GPU alone. `read_weights` reads the config's `load_from`.
@@ -202,7 +202,7 @@ def _attach_data(config: RunConfig, source: DataSource) -> None:
 
 
 def _settle_seed(config: RunConfig, resume_from: Checkpoint | None) -> None:
-    """The sampler takes its seed before the Runner resumes, so the checkpoint's must be known by then."""
+    """Set the seed from the config or the checkpoint now, since the sampler takes it before resuming."""
     seed = config.setdefault("randomness", {}).get("seed")
     earlier = None if resume_from is None else resume_from.meta.get("seed")
     if resume_from is not None and None not in (seed, earlier) and seed != earlier:
@@ -231,7 +231,7 @@ def _take_checkpoint_hook(config: RunConfig) -> SafeCheckpointHook:
 
 
 def _skip_backbone_download(config: RunConfig) -> None:
-    """Stock configs fetch ImageNet weights first, which the checkpoint would replace at once."""
+    """Stop a stock config from fetching ImageNet weights, which the checkpoint would replace at once."""
     backbone = config.model.get("backbone") or {}
     if str(backbone.get("type")).startswith("ResNet"):
         backbone["pretrained"] = None

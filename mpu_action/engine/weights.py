@@ -17,7 +17,7 @@ Weights = Mapping[str, Tensor]
 
 
 def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
-    """Every weight that a prediction uses must match."""
+    """Load a checkpoint, in which every weight that a prediction uses must match the model's."""
     wanted, given = (
         {key: value for key, value in weights.items() if not key.startswith(TRAINING_ONLY)}
         for weights in (model.state_dict(), checkpoint.weights)

@@ -24,7 +24,7 @@ _OWN_NAMES = ("train", "calibration", "known", *SHIFTS)
 @DATA_SOURCES.register_module()
 @dataclass
 class ImageBenchmark:
-    """Sets are named as `find_set` finds them, less the `_train`, `_test` or `_val`."""
+    """An image config's `data`. Sets are named as for `find_set`, without `_train`, `_test` or `_val`."""
 
     root: str
     known: str
@@ -80,11 +80,11 @@ class ImageBenchmark:
     def part(self, name: str) -> tuple[ImageSet, np.ndarray]:
         """The whole set that "train", "calibration", "known" or an unknown name draws on, and its rows."""
         if name in ("train", "calibration"):
-            rows = _mixed_rows(self._training_images)[: self.max_train]
+            rows = _stratified_rows(self._training_images)[: self.max_train]
             held_out = min(max(1, round(self.validation_share * len(rows))), len(rows) - 1)
             return self._training_images, np.sort(rows[held_out:] if name == "train" else rows[:held_out])
         images = self._known_test_images() if name == "known" else self._find(held_out_split(name))
-        return images, np.sort(_mixed_rows(images)[: self.max_test])
+        return images, np.sort(_stratified_rows(images)[: self.max_test])
 
     def _find(self, stem: str) -> ImageSet:
         return find_set(as_path(self.root), stem, self.download)
@@ -104,7 +104,7 @@ class ImageBenchmark:
         return images
 
     def _known_test_images(self) -> ImageSet:
-        """Labelled in the training set's order, whichever classes the test set has."""
+        """The known test images, with their labels renumbered to match the training set's classes."""
         images = self._find_labelled(held_out_split(self.known))
         if strangers := [name for name in images.class_names if name not in self.class_names]:
             raise InputError(f"{images.source}: {self._training_images.source} has no class {strangers[0]!r}")
@@ -165,8 +165,8 @@ def _labels(images: ImageSet) -> np.ndarray:
     return np.zeros(len(images.ids), np.int64) if images.labels is None else images.labels
 
 
-def _mixed_rows(images: ImageSet) -> np.ndarray:
-    """All rows in one fixed random order, of which every stretch has the classes in their true shares."""
+def _stratified_rows(images: ImageSet) -> np.ndarray:
+    """All row numbers in a fixed, stratified random order: any slice has the classes in their true shares."""
     # NumPy never changes this generator's stream.
     rows = np.random.RandomState(0).permutation(len(images.ids))
     labels = _labels(images)[rows]

@@ -1,4 +1,4 @@
-"""A backbone and a head, as MMEngine's Runner wants them."""
+"""The image classifier: a backbone and a head in one MMEngine model."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from mpu_action.models.open_set_head import OUTPUTS_FIELD
 
 @MODELS.register_module()
 class ImageClassifier(BaseModel):
-    """Batches stay whole tensors: one data sample object an image would cost more than a small network."""
+    """Takes batches as plain tensors, since a data sample for each image costs more than a small network."""
 
     def __init__(
         self, backbone: dict[str, Any], cls_head: dict[str, Any], data_preprocessor: dict[str, Any]

@@ -1,4 +1,4 @@
-"""What all image heads share, and the two that end in logits."""
+"""The base class of image heads, and the evidential and softmax heads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from mpu_action.models.open_set_head import checked_scorer, fixed_generator, las
 
 
 class ImageHead(nn.Module):
-    """Its `trunk` is dropout, a linear layer and ReLU for each width in `hidden`, or dropout alone."""
+    """A head whose `trunk` has dropout, a linear layer and ReLU for each `hidden` width, or just dropout."""
 
     evidence: Evidence | None = None
     ranked_by = "logits"  # the output whose largest entry names the class
@@ -43,7 +43,7 @@ class ImageHead(nn.Module):
         self.trunk = nn.Sequential(*(layers or [nn.Dropout(dropout_ratio)]))
 
     def loss(self, features: Tensor, labels: Tensor, inputs: Tensor) -> dict[str, Tensor]:
-        """From the backbone's `features` (N, C) of `inputs`. MMEngine adds up the terms named "loss…"."""
+        """Named losses, from the backbone's `features` (N, C) of `inputs`. MMEngine sums the "loss…" ones."""
         raise NotImplementedError
 
     def outputs(self, features: Tensor) -> dict[str, Tensor]:
@@ -72,7 +72,7 @@ class _LinearHead(ImageHead):
 
 @MODELS.register_module()
 class EvidentialImageHead(_LinearHead):
-    """`evidence` and `loss_cls` are those of the video heads."""
+    """An image head whose logits are evidence. `evidence` and `loss_cls` are as in `EvidentialHead`."""
 
     def __init__(
         self,

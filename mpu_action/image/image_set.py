@@ -37,12 +37,12 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 
 
 def read_npz(path: Path) -> ImageSet:
-    """`images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
+    """Read `images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
     return _read_npz(path, _stamps([path]))
 
 
 def read_folder(folder: Path) -> ImageSet:
-    """Images at any depth. If all lie in sub-folders, those at the top are the classes."""
+    """Read the images at any depth. If all lie in sub-folders, the top-level folders are the classes."""
     files: list[Path] = []
     for found in files_under(folder, _SUFFIXES):
         if isinstance(found, OSError):

@@ -48,7 +48,7 @@ class Row:
     version: str
 
     def video(self, file: Path) -> Path:
-        """Relative to the CSV `file`, or else at the link, or else relative to the current folder."""
+        """The video's path: beside the CSV `file`, or else at its link, or else in the current folder."""
         beside, here = (
             [base / as_path(each) for each in spellings(self.path)] for base in (file.parent, Path())
         )
@@ -85,23 +85,23 @@ def clean(text: object) -> str:
 
 
 def folded(text: str) -> str:
-    """The same however it was typed."""
+    """The text normalised for comparison, so that case, spacing and Unicode form do not matter."""
     return unicodedata.normalize("NFKC", clean(text)).casefold()
 
 
 def as_key(cell: str) -> str:
-    """`folded`, and 3 for the 3.0 of pandas or the 3,00 of a spreadsheet."""
+    """The `folded` cell, with a whole number such as pandas' 3.0 or a spreadsheet's 3,00 as 3."""
     whole = re.fullmatch(r"(\d+)[.,]00?", key := folded(cell))
     return whole[1] if whole else key
 
 
 def _recording(cell: str) -> str:
-    """Clips whose recording is not known must not become one recording."""
+    """The recording's key, or "" for a placeholder such as "n/a", which must not group clips together."""
     return "" if cell.casefold() in _NO_RECORDING or _FAILED_FORMULA.fullmatch(cell) else as_key(cell)
 
 
 def _with_whole_labels(rows: list[Row]) -> list[Row]:
-    """Class numbers come back as they were before pandas wrote 3.0 for 3."""
+    """If all labels are class numbers, restore those that pandas wrote as 3.0 to 3."""
     if not all(as_key(row.label).isdecimal() for row in rows if row.label):
         return rows
     return [replace(row, label=as_key(row.label)) for row in rows]

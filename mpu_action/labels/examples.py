@@ -36,7 +36,7 @@ class Example:
 def gather(
     videos: Any, labels: Sequence[Any] | None, groups: Sequence[Any] | None, fps: float, note: Notes
 ) -> list[Example]:
-    """Without `labels`, `videos` is one or more folders and CSV files."""
+    """Collect the labelled examples. Without `labels`, `videos` is one or more folders and CSV files."""
     given = [videos] if isinstance(videos, str | os.PathLike) else list(videos)
     if labels is None:
         if groups is not None or not all(isinstance(each, str | os.PathLike) for each in given):
@@ -63,7 +63,7 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
 
 
 def unlabelled_examples(videos: Any, fps: float, on_error: Callable[[VideoError], None]) -> list[Example]:
-    """Videos or folders of them, each labelled by its folder. `on_error` hears of folders that give none."""
+    """Examples labelled by their folder's name. `on_error` is called for a folder that gives no video."""
     examples = []
     for number, video in enumerate(each_video(videos, fps)):
         if isinstance(video, VideoError):
@@ -103,7 +103,7 @@ def with_named_groups(examples: list[Example], pattern: str | None, note: Notes)
 
 
 def _cell(value: object) -> str:
-    """Empty for a missing value, which pandas gives as NaN, or as an NA that prints so."""
+    """A label or group as clean text, or "" for a missing value: None, or pandas' NaN or NA."""
     missing = value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
     return "" if missing else clean(value)
 
@@ -181,7 +181,7 @@ def _with_one_spelling(sources: list[list[Example]], note: Notes) -> list[Exampl
 
 
 def _note_look_alikes(labels: Iterable[str], note: Notes) -> None:
-    """Such as "pull ups" and "PullUps". They stay apart, since "1-12" and "11-2" may well differ."""
+    """Warn of labels like "pull ups" and "PullUps". They stay apart, as "1-12" and "11-2" may differ."""
     firsts: dict[str, str] = {}
     for label in labels:
         letters = re.sub(r"[\s_.,;:'’-]", "", folded(label))

@@ -73,5 +73,5 @@ def recording_of(path: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """Without the quotes that spreadsheets and "Copy as path" add."""
+    """The text without the quotes that spreadsheets and "Copy as path" add."""
     return text[1:-1].replace('""', '"') if len(text) > 2 and text[0] == text[-1] == '"' else text

@@ -100,7 +100,7 @@ def _lines(lines: Iterable[str]) -> str:
 
 
 def _stored_root(root: Path, folder: Path) -> str:
-    """Relative for videos that move with the folder, and absolute for those that stay behind."""
+    """The root as the manifest stores it: relative if it lies inside `folder`, and otherwise absolute."""
     root, folder = root.resolve(), folder.resolve()
     return (root.relative_to(folder) if root.is_relative_to(folder) else root).as_posix()
 

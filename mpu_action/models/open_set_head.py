@@ -30,7 +30,7 @@ def last_layer_of(layer: nn.Linear) -> dict[str, Tensor]:
 
 
 def fixed_generator() -> torch.Generator:
-    """Every sample meets the same random passes, so that scores depend on neither batches nor order."""
+    """A generator with a fixed seed, so that a sample's random passes depend on neither batch nor order."""
     return torch.Generator().manual_seed(0)
 
 
@@ -63,7 +63,7 @@ class OpenSetHead(BaseHead):
         raise NotImplementedError
 
     def pool(self, feats: Tensor) -> Tensor:
-        """(views, steps, C), where steps are the vectors that dropout treats apart."""
+        """Pool the backbone's output to (views, steps, C). Dropout acts on each step separately."""
         raise NotImplementedError
 
     def dropped(self, pooled: Tensor) -> Tensor:

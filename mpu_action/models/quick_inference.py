@@ -16,7 +16,7 @@ from mpu_action.speed import fold_batch_norm, use_channels_last
 
 
 def ready_for_inference(model: Any) -> None:
-    """For a recognizer that will not be trained or saved again."""
+    """Speed up a recognizer in place. It must not be trained or saved afterwards."""
     simplify(model)
     use_quick_shift(model)
     backbone = getattr(model, "backbone", None)
@@ -26,7 +26,7 @@ def ready_for_inference(model: Any) -> None:
 
 
 def simplify(model: Any) -> None:
-    """Takes out the arithmetic that a prediction does not need."""
+    """Fold batch norms into convolutions, and drop other arithmetic that a prediction does not need."""
     for module in reversed(list(model.eval().modules())):  # parts before their wholes
         if isinstance(module, ConvModule) and module.with_norm and module.order[:2] == ("conv", "norm"):
             if not module.with_spectral_norm:
@@ -38,7 +38,7 @@ def simplify(model: Any) -> None:
 
 
 class _FramesAsChannels(nn.Module):
-    """The same 3-D convolution, with its steps in time side by side. Three channels fill no vector unit."""
+    """A 3-D convolution with its time steps stacked as channels, since three channels vectorise poorly."""
 
     def __init__(self, original: Any) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class _FramesAsChannels(nn.Module):
 
 
 def _skip_discarded_steps(backbone: Any) -> None:
-    """I3D's first pooling strides over time without pooling it, so it drops steps that cost a seventh."""
+    """Skip the time steps that I3D's first pooling strides over, which are a seventh of its cost."""
     first, pool = backbone.conv1.conv, backbone.maxpool
     if backbone.with_pool1 and pool.kernel_size[0] == 1:
         first.stride = (first.stride[0] * pool.stride[0], *first.stride[1:])
@@ -64,7 +64,7 @@ def _skip_discarded_steps(backbone: Any) -> None:
 
 
 def _rows_of_a_view(backbone: Any) -> int | None:
-    """For the backbones that are known to keep views apart and to give one tensor."""
+    """The input rows of one view, or None unless the backbone keeps views apart and gives one tensor."""
     if len(getattr(backbone, "out_indices", ())) != 1:
         return None
     if isinstance(backbone, ResNetTSM):
@@ -73,7 +73,7 @@ def _rows_of_a_view(backbone: Any) -> int | None:
 
 
 def _each_distinct_view(forward: Callable[[Tensor], Tensor], rows: int, inputs: Tensor) -> Tensor:
-    """One view's activations stay in the cache, and a short video's views are often the same frames."""
+    """Run one view at a time, which fits the cache, and skip repeated views, which short videos have."""
     outputs: list[Tensor] = []
     views = inputs.split(rows)
     for number, view in enumerate(views):

@@ -11,7 +11,7 @@ from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, f
 
 
 class SoftmaxHead(OpenSetHead):
-    """Beside the plain prediction it makes `passes` with dropout on, which repeat the last layer alone."""
+    """A cross-entropy head that also makes `passes` MC Dropout passes through its last layer."""
 
     def __init__(self, scorer: str = "softmax", passes: int = 10, **kwargs: Any) -> None:
         super().__init__(scorer=scorer, **kwargs)

@@ -52,6 +52,6 @@ def safe_short_side(height: int, width: int, short_side: int) -> int:
 
 
 def read_scaled(clip: Clip, numbers: list[int], short_side: int) -> np.ndarray:
-    """These frames (T, H, W, 3), scaled to the `safe_short_side`."""
+    """Read the frames with these `numbers` as (T, H, W, 3), scaled to the `safe_short_side`."""
     rows, columns = clip.read(numbers[:1], short_side=2).shape[1:3]
     return clip.read(numbers, short_side=safe_short_side(rows, columns, short_side))

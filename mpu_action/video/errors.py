@@ -19,4 +19,4 @@ class VideoError(InputError):
 
 
 class UnfitClipError(InputError):
-    """Frames that a model cannot take. Whoever knows their file makes a `VideoError` of it."""
+    """Frames that a model cannot take. A caller that knows their file raises it as a `VideoError`."""

@@ -20,7 +20,7 @@ from mpu_action.video.stream import FileStream, TimedFrame
 
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
-_FRAMES_AN_ANSWER = 8
+_FRAMES_PER_REPLY = 8
 # Ctrl-C is the parent's to handle. A new session would also lose the parent's share of the CPU on Linux.
 _OWN_GROUP: dict[str, Any] = (
     {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
@@ -53,7 +53,7 @@ class IsolatedReader:
         return self.apply(methodcaller("read", indices, short_side))
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
-        """In the decoder's process, on its reader, so that large frames need not cross the pipe."""
+        """Call `function` on the reader in the decoder's process, so that large frames stay off the pipe."""
         return self._ask("apply", function)
 
     def stream(self, path: Path) -> "IsolatedReader":
@@ -135,12 +135,12 @@ class _Files:
 
 
 def _in_batches(frames: Iterator[TimedFrame]) -> Iterator[list[TimedFrame]]:
-    """The frames before an error come first, and the error with the next request."""
+    """Group frames into lists. The frames before an error are yielded first, and then it is raised."""
     batch = []
     try:
         for frame in frames:
             batch.append(frame)
-            if len(batch) == _FRAMES_AN_ANSWER:
+            if len(batch) == _FRAMES_PER_REPLY:
                 yield batch
                 batch = []
     except VideoError:

@@ -17,7 +17,7 @@ _ONE_FRAME_A_PACKET = {"av1", "h264", "hevc", "mpeg4", "vp9", *_INTRA_CODECS}
 
 
 class PacketMark(NamedTuple):
-    """Enough to seek to a packet and recognise it. Times are in the stream's time base."""
+    """What is needed to seek to a packet and recognise it. Times are in the stream's time base."""
 
     pts: int
     seek_time: int
@@ -27,29 +27,19 @@ class PacketMark(NamedTuple):
 
 @dataclass
 class PacketIndex:
-    """One pass over the packets of a video stream.
+    """What one pass over the packets of a video stream found."""
 
-    Attributes:
-        timestamps: of the packets that are meant to be shown, in file order.
-        first: the first packet, if it can be recognised after a seek.
-        keys: the shown packets that claim to be key frames.
-        stores_times: the container holds each frame's true time, so frames can be identified by it.
-        one_frame_each: every timestamp stands for one frame.
-        trimmed: some packets are decoded but not shown, as after a cut without re-encoding.
-        ends_mid_packet: the file ends inside its last packet.
-    """
-
-    timestamps: "array[int]" = field(default_factory=lambda: array("q"))
-    first: PacketMark | None = None
-    keys: list[PacketMark] = field(default_factory=list)
-    stores_times: bool = False
-    one_frame_each: bool = False
-    trimmed: bool = False
-    ends_mid_packet: bool = False
+    timestamps: "array[int]" = field(default_factory=lambda: array("q"))  # of shown packets, in file order
+    first: PacketMark | None = None  # the first packet, if it can be recognised after a seek
+    keys: list[PacketMark] = field(default_factory=list)  # the shown packets that claim to be key frames
+    stores_times: bool = False  # the container holds each frame's true time, which identifies the frame
+    one_frame_each: bool = False  # every timestamp stands for one frame
+    trimmed: bool = False  # some packets are decoded but not shown, as after a cut without re-encoding
+    ends_mid_packet: bool = False  # the file ends inside its last packet
 
 
 def index_packets(container: InputContainer, stream: VideoStream) -> PacketIndex:
-    """Read a freshly opened container to its end."""
+    """Index the packets of a freshly opened container, reading it to its end."""
     codec = stream.codec_context.codec.canonical_name
     kind = container.format.name.split(",")[0]
     # AVI stores the order of decoding only, which is the order of display if no frames are reordered.

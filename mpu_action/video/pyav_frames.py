@@ -22,7 +22,7 @@ NO_FRAME = "no frame decodes: the file is damaged or cut off"
 
 
 class PyAVFrames:
-    """The frames that play, by number, as they are stored.
+    """Random access by number to the frames that play, neither rotated nor converted.
 
     Frames are counted from the packets where each is known to hold one, and otherwise by decoding.
     A seek is used only if it reaches the very key frame that was aimed at, and every frame after it

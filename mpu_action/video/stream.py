@@ -76,7 +76,7 @@ class FileStream:
         self._container.close()
 
     def frames(self, short_side: int) -> Iterator[TimedFrame]:
-        """Upright and scaled, on a player's clock. A damaged file raises after its last sound frame."""
+        """Yield upright, scaled frames with a player's times. Damage raises after the last good frame."""
         unit, usual_s = self._unit_s, 1 / stated_fps(self._stream)
         stamped: Iterable[_Stamped] = (
             _Stamped(
@@ -93,7 +93,7 @@ class FileStream:
             raise self._damage
 
     def _decode(self) -> Iterator[VideoFrame]:
-        """It ends quietly at damage, so that the frames on their way are not lost."""
+        """Decode until the end or damage, which is kept for later so that buffered frames are not lost."""
         try:
             try:
                 with naming_the_file(self._path):
@@ -127,7 +127,7 @@ class _Stamped(NamedTuple):
 
 
 def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
-    """AVI stamps frames in the order of decoding, which B-frames are not shown in."""
+    """Sort the timestamps: AVI stamps frames in decoding order, which differs if there are B-frames."""
     times: list[float] = []
     waiting: deque[_Stamped] = deque()
     for frame in itertools.chain(frames, [None]):
@@ -141,7 +141,7 @@ def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
 
 
 def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[TimedFrame]:
-    """Rising times from 0, whatever the stamps are."""
+    """Give the frames times that rise from 0, even where their timestamps are missing or jump back."""
     upcoming = iter(frames)
     last = next(upcoming)
     start_s, now_s = 0.0, max(0.0, (last.time_s or 0.0) - origin_s)

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class Workers(AbstractContextManager["Workers"]):
-    """One clip to a core, with a decoder process each. Use it in a `with` block, or close it.
+    """Runs one clip per core, each with a decoder process. Use it in a `with` block, or close it.
 
     That is quicker than sharing each clip among the cores, and no result depends on the other clips.
     """
@@ -42,11 +42,11 @@ class Workers(AbstractContextManager["Workers"]):
     def map(
         self, function: Callable[[Clip], Result], videos: Iterable[Video | VideoError]
     ) -> Iterator[tuple[Video | VideoError, Result | VideoError]]:
-        """Each video with its result, in order, working only a few ahead."""
+        """Yield each video with the result of `function` on it, in order, working only a few ahead."""
         return self.each(lambda video: (video, self._apply(function, video)), videos)
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """As `map`, for work that opens no file."""
+        """Yield `function(item)` for each item, in order. Unlike `map`, it opens no files."""
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
