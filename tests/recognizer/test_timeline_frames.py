@@ -15,7 +15,8 @@ from mpu_action.backbones.motion.moments import read_moments
 from mpu_action.backbones.motion.picking import as_clip, pick_moments
 from mpu_action.video import stream
 from mpu_action.video.clips import Frames
-from mpu_action.video.reader import VideoError, VideoReader
+from mpu_action.video.errors import VideoError
+from mpu_action.video.reader import VideoReader
 from mpu_action.video.shots import shots
 from mpu_action.video.stream import FileStream, TimedFrame
 

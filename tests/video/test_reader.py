@@ -15,7 +15,8 @@ from PIL import Image
 from mpu_action.errors import InputError
 from mpu_action.labels.synthetic import write_video
 from mpu_action.video import pyav_frames
-from mpu_action.video.reader import VideoError, VideoReader
+from mpu_action.video.errors import VideoError
+from mpu_action.video.reader import VideoReader
 
 X264 = {"preset": "veryfast", "g": "10", "sc_threshold": "0", "bf": "2", "b_strategy": "0"}
 ENCODINGS = {
