@@ -11,7 +11,7 @@ from mpu_action.text import printable
 
 @dataclass
 class Notes:
-    """Call it with a warning, which is shown at once and kept for the report."""
+    """Collects a job's warnings for the report. Calling it adds one, and shows it unless `quiet`."""
 
     quiet: bool
     texts: list[str] = field(default_factory=list)
@@ -22,4 +22,4 @@ class Notes:
             tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
 
     def bar(self, description: str, total: int, done: int = 0) -> tqdm:
-        return tqdm(disable=True) if self.quiet else progress_bar(description, total, "clip", done)
+        return progress_bar(description, total, "clip", done, self.quiet)

@@ -15,7 +15,7 @@ from mpu_action.errors import InputError
 from mpu_action.labels.lists import recording_of
 from mpu_action.labels.prepared import load_prepared
 from mpu_action.scoring.scores import Role, ScoredSet
-from mpu_action.video.reader import VideoError
+from mpu_action.video.errors import VideoError
 
 
 @DATASETS.register_module()
@@ -55,7 +55,7 @@ class ClipDataset(Dataset):
 
 @DATA_SOURCES.register_module()
 class PreparedVideos:
-    """`skip_unreadable` lets a test go on past videos that cannot be read, and count them."""
+    """A prepared folder as a data source. With `skip_unreadable`, a test counts and skips bad videos."""
 
     protocol: Literal["video", "image"] = "video"
 

@@ -1,7 +1,10 @@
-"""Settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
+"""Checks for settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
+
+from typing import Any
 
 from mmaction.registry import OPTIMIZERS
 
+from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import LOADERS, RunConfig, pipeline_of
 from mpu_action.errors import InputError
 
@@ -30,7 +33,30 @@ def check_tsm_settings(config: RunConfig) -> None:
 
 
 def check_optimizer(config: RunConfig) -> None:
-    """MMEngine would say "None is not a callable object"."""
+    """Refuse an unknown optimizer, for which MMEngine would only say "None is not a callable object"."""
     name = ((config.get("optim_wrapper") or {}).get("optimizer") or {}).get("type")
     if isinstance(name, str) and OPTIMIZERS.get(name) is None:
         raise InputError(f"{config.filename}: there is no optimizer named {name!r}")
+
+
+def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:
+    """Refuse another method's checkpoint, whose weights could load and be reported under the wrong name."""
+    trained = _method(checkpoint.record.get("config") or {})
+    now = _method(config.as_json_values())
+    if trained["head"] in (None, "TSMHead", "I3DHead"):  # stock heads can be tested only under ours
+        return
+    for part, value in trained.items():
+        if value != now[part]:
+            raise InputError(
+                f"{checkpoint.source} was trained with the {part} {value}, but {config.filename} has "
+                f"{now[part]}: use the config that it was trained with"
+            )
+
+
+def _method(json_config: dict[str, Any]) -> dict[str, str | None]:
+    head = json_config.get("model", {}).get("cls_head", {})
+    return {
+        "head": head.get("type"),
+        "loss": (head.get("loss_cls") or {}).get("type", "UCELoss"),
+        "evidence": (head.get("evidence") or {}).get("function", "exp"),
+    }

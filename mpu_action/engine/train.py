@@ -3,7 +3,6 @@
 import copy
 import inspect
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +20,14 @@ from mpu_action.engine.checkpoints import (
     read_checkpoint,
     read_weights_file,
 )
+from mpu_action.engine.checks import require_same_method
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import complete_from_weights, loader_for, open_data, scoring_loader_for
-from mpu_action.engine.dry_run import dry_run_test
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
+from mpu_action.engine.inference import dry_run_test
 from mpu_action.engine.open_set import open_set_settings
 from mpu_action.engine.precision import set_training_precision
 from mpu_action.engine.processes import COLLECT_BY_MESSAGES, plain_peer_errors, require_agreement
-from mpu_action.engine.recipe import require_same_method
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
 from mpu_action.engine.weights import TIMM_PREFIX, load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
@@ -40,14 +39,14 @@ _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
 class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
-    read_weights: WeightsReader
+    start: Checkpoint | None = None  # the weights that the run starts from
     _val_loop: Any
     optim_wrapper: Any
     param_schedulers: Any
     auto_scale_lr: Any
 
     def build_all_for_training(self) -> None:
-        """`train` would build these itself, where a wrong setting cannot be told from a crash."""
+        """Build the loops and optimizer early: inside `train`, a wrong setting would look like a crash."""
         if not len(self.train_dataloader):
             raise ValueError("the training set is smaller than one batch")
         if self._val_loop is not None:
@@ -73,13 +72,13 @@ class _TrainingRunner(QuietRunner):
                     f"{len(self.train_dataloader)}, which shifts a learning rate that is scheduled by step. "
                     "Has the number of processes, the batch size or the data changed?"
                 )
-        elif start := self.cfg.get("load_from"):
-            self.say(load_for_fine_tuning(self.bare_model, str(start), self.class_names, self.read_weights))
+        elif source := self.cfg.get("load_from"):
+            self.say(load_for_fine_tuning(self.bare_model, str(source), self.class_names, self.start))
         else:
             self.say("No load_from is set: the weights start as the model initialises them.")
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Called by `resume` alone."""
+        """Load the checkpoint to resume from. Only `Runner.resume` calls this."""
         assert self.resume_from is not None
         contents = self.resume_from.contents
         contents["meta"].pop("config", None)  # MMEngine would run it as Python
@@ -110,7 +109,7 @@ def train(
     amp: bool | None = None,
     read_weights: WeightsReader = read_weights_file,
 ) -> Path | None:
-    """Returns the checkpoint to test, on the first rank.
+    """Train the config's model. Returns the checkpoint to test on the first rank, and None on the others.
 
     `resume` is a checkpoint, or True for the work folder's last one if it has any. `amp` is mixed
     precision, by default on a GPU alone. `read_weights` reads the config's `load_from`.
@@ -122,7 +121,7 @@ def train(
     with config_errors(config):
         source = open_data(config) if config.get("data") else None
     class_names = None if source is None else source.class_names
-    start, load_from, read_weights = resume_from, str(config.get("load_from") or ""), cache(read_weights)
+    start, load_from = resume_from, str(config.get("load_from") or "")
     if start is None and load_from and not load_from.startswith(TIMM_PREFIX):
         start = read_weights(load_from, class_names)
     settings = replace(settings, scorer_settings=complete_from_weights(config, start))
@@ -152,7 +151,7 @@ def train(
     config.update(test_dataloader=None, test_cfg=None, test_evaluator=None)
 
     runner: _TrainingRunner = build_runner(config, _TrainingRunner)
-    runner.class_names, runner.resume_from, runner.read_weights = class_names, resume_from, read_weights
+    runner.class_names, runner.resume_from, runner.start = class_names, resume_from, start
     if runner.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in runner.hooks):
         hooks.append(SyncBuffersHook())  # or each rank would validate other statistics than those saved
     for hook in hooks:
@@ -203,7 +202,7 @@ def _attach_data(config: RunConfig, source: DataSource) -> None:
 
 
 def _settle_seed(config: RunConfig, resume_from: Checkpoint | None) -> None:
-    """The sampler takes its seed before the Runner resumes, so the checkpoint's must be known by then."""
+    """Set the seed from the config or the checkpoint now, since the sampler takes it before resuming."""
     seed = config.setdefault("randomness", {}).get("seed")
     earlier = None if resume_from is None else resume_from.meta.get("seed")
     if resume_from is not None and None not in (seed, earlier) and seed != earlier:
@@ -232,7 +231,7 @@ def _take_checkpoint_hook(config: RunConfig) -> SafeCheckpointHook:
 
 
 def _skip_backbone_download(config: RunConfig) -> None:
-    """Stock configs fetch ImageNet weights first, which the checkpoint would replace at once."""
+    """Stop a stock config from fetching ImageNet weights, which the checkpoint would replace at once."""
     backbone = config.model.get("backbone") or {}
     if str(backbone.get("type")).startswith("ResNet"):
         backbone["pretrained"] = None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, read_weights_file
+from mpu_action.engine.checkpoints import Checkpoint, read_checkpoint
 from mpu_action.errors import InputError, some
 
 TIMM_PREFIX = "timm:"
@@ -17,7 +17,7 @@ Weights = Mapping[str, Tensor]
 
 
 def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
-    """Every weight that a prediction uses must match."""
+    """Load a checkpoint, in which every weight that a prediction uses must match the model's."""
     wanted, given = (
         {key: value for key, value in weights.items() if not key.startswith(TRAINING_ONLY)}
         for weights in (model.state_dict(), checkpoint.weights)
@@ -27,14 +27,11 @@ def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
 
 
 def load_for_fine_tuning(
-    model: nn.Module,
-    source: str,
-    class_names: tuple[str, ...] | None,
-    read: WeightsReader = read_weights_file,
+    model: nn.Module, source: str, class_names: tuple[str, ...] | None, checkpoint: Checkpoint | None = None
 ) -> str:
     """Load the whole backbone, and the head where it is for the same classes. Returns what was loaded.
 
-    `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet.
+    `source` is a path, a URL, or "timm:NAME" for an ImageNet ResNet. Pass `checkpoint` if it is already read.
     """
     state = model.state_dict()
     backbone = {key: value for key, value in state.items() if key.startswith(_BACKBONE)}
@@ -43,7 +40,7 @@ def load_for_fine_tuning(
         given = _from_image_resnet(_timm_weights(source.removeprefix(TIMM_PREFIX)), backbone)
         same_classes = False
     else:
-        checkpoint = read(source, class_names)
+        checkpoint = checkpoint or read_checkpoint(source)
         given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)
@@ -51,9 +48,9 @@ def load_for_fine_tuning(
     loaded = {key: value for key, value in given.items() if key.startswith(_BACKBONE)}
     _require_match(backbone, loaded, f"the backbone in {source} does not fit the config's")
     summary = f"Loaded the backbone ({len(loaded)} tensors) from {source}"
-    predicting = [key for key in head if not key.startswith(TRAINING_ONLY)]
-    if same_classes and all(key in given and given[key].shape == head[key].shape for key in predicting):
-        loaded |= {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
+    matching = {key: given[key] for key in head if key in given and given[key].shape == head[key].shape}
+    if same_classes and all(key in matching or key.startswith(TRAINING_ONLY) for key in head):
+        loaded |= matching
         summary += ", and its head"
     else:
         summary += "; the head is new"
@@ -98,9 +95,7 @@ def _from_image_resnet(weights: Weights, backbone: Weights) -> dict[str, Tensor]
         if (shifted := key.replace(".conv.weight", ".conv.net.weight")) in backbone:  # TSM wraps these
             key = shifted
         if key in backbone and value.ndim == 4 and backbone[key].ndim == 5:
-            steps = backbone[key].shape[2]
-            value = (
-                value[:, :, None].repeat(1, 1, steps, 1, 1) / steps
-            )  # a still video gives the image's output
+            steps = backbone[key].shape[2]  # dividing by it makes a still video give the image's output
+            value = value[:, :, None].repeat(1, 1, steps, 1, 1) / steps
         converted[key] = value
     return converted

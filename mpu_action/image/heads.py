@@ -1,4 +1,4 @@
-"""What all image heads share, and the two that end in logits."""
+"""The base class of image heads, and the evidential and softmax heads."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from mpu_action.models.open_set_head import checked_scorer, fixed_generator, las
 
 
 class ImageHead(nn.Module):
-    """Its `trunk` is dropout, a linear layer and ReLU for each width in `hidden`, or dropout alone."""
+    """A head whose `trunk` has dropout, a linear layer and ReLU for each `hidden` width, or just dropout."""
 
     evidence: Evidence | None = None
     ranked_by = "logits"  # the output whose largest entry names the class
@@ -43,7 +43,7 @@ class ImageHead(nn.Module):
         self.trunk = nn.Sequential(*(layers or [nn.Dropout(dropout_ratio)]))
 
     def loss(self, features: Tensor, labels: Tensor, inputs: Tensor) -> dict[str, Tensor]:
-        """From the backbone's `features` (N, C) of `inputs`. MMEngine adds up the terms named "loss…"."""
+        """Named losses, from the backbone's `features` (N, C) of `inputs`. MMEngine sums the "loss…" ones."""
         raise NotImplementedError
 
     def outputs(self, features: Tensor) -> dict[str, Tensor]:
@@ -55,9 +55,9 @@ class ImageHead(nn.Module):
 
 
 class _LinearHead(ImageHead):
-    def __init__(self, num_classes: int, in_channels: int, scorer: str, **kwargs: Any) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
-        self.fc_cls = nn.Linear(self.width, num_classes)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.fc_cls = nn.Linear(self.width, self.num_classes)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.fc_cls(self.trunk(features))
@@ -72,18 +72,16 @@ class _LinearHead(ImageHead):
 
 @MODELS.register_module()
 class EvidentialImageHead(_LinearHead):
-    """`evidence` and `loss_cls` are those of the video heads."""
+    """An image head whose logits are evidence. `evidence` and `loss_cls` are as in `EvidentialHead`."""
 
     def __init__(
         self,
-        num_classes: int,
-        in_channels: int,
         scorer: str = "mpu",
         evidence: Mapping[str, Any] | None = None,
         loss_cls: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+        super().__init__(scorer=scorer, **kwargs)
         self.evidence = Evidence(**(evidence or {}))
         self.loss_cls = MODELS.build(evidential_loss_config(loss_cls, self.evidence))
 
@@ -97,10 +95,8 @@ class SoftmaxImageHead(_LinearHead):
 
     ranked_by = "probabilities"
 
-    def __init__(
-        self, num_classes: int, in_channels: int, scorer: str = "softmax", passes: int = 0, **kwargs: Any
-    ) -> None:
-        super().__init__(num_classes, in_channels, scorer, **kwargs)
+    def __init__(self, scorer: str = "softmax", passes: int = 0, **kwargs: Any) -> None:
+        super().__init__(scorer=scorer, **kwargs)
         if passes and not self.dropout_ratio:
             raise InputError(f"passes={passes} needs a dropout_ratio above 0; or set passes=0")
         self.passes = passes

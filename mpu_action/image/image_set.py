@@ -1,6 +1,6 @@
 """A set of 32×32 images in memory, and its two forms on disk: an `.npz` file and a folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from mpu_action.arrays import read_arrays
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path
 from mpu_action.folders import files_under
 from mpu_action.progress import progress_bar
 
@@ -38,33 +37,24 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 
 
 def read_npz(path: Path) -> ImageSet:
-    """`images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
+    """Read `images` (N, H, W, 3) uint8, and for known sets `labels` (N,) and optionally `classes` (K,)."""
     return _read_npz(path, _stamps([path]))
 
 
-def write_npz(path: Path, images: np.ndarray, labels: np.ndarray, class_names: Sequence[str]) -> None:
-    names = {"classes": np.array(class_names)} if class_names else {}
-    with atomic_path(path) as scratch:
-        np.savez(scratch, images=images, labels=labels, **names)  # type: ignore[arg-type]
-
-
 def read_folder(folder: Path) -> ImageSet:
-    """Images at any depth. If all lie in sub-folders, those at the top are the classes."""
-    files = tuple(_image_files(folder))
+    """Read the images at any depth. If all lie in sub-folders, the top-level folders are the classes."""
+    files: list[Path] = []
+    for found in files_under(folder, _SUFFIXES):
+        if isinstance(found, OSError):
+            raise found
+        files.append(found)
     if not files:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(_SUFFIXES))})")
-    return _read_folder(folder, files, _stamps(files))
+    return _read_folder(folder, tuple(files), _stamps(files))
 
 
 def _stamps(files: Sequence[Path]) -> tuple[tuple[int, int, int], ...]:
     return tuple((stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files))
-
-
-def _image_files(folder: Path) -> Iterator[Path]:
-    for found in files_under(folder, _SUFFIXES):
-        if isinstance(found, OSError):
-            raise found
-        yield found
 
 
 @lru_cache(_SETS_KEPT)

@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mpu_action.errors import InputError
@@ -52,11 +51,6 @@ def read_list(path: str | os.PathLike[str], num_classes: int) -> list[ListedClip
     return clips
 
 
-def numbered(entries: Iterable[tuple[str, int]]) -> list[ListedClip]:
-    """The clips of a new list, from each one's path and label."""
-    return [ListedClip(path, label, line) for line, (path, label) in enumerate(entries, 1)]
-
-
 def read_class_names(path: str | os.PathLike[str]) -> list[str]:
     """Read one name a line. A name's place among them, from 0, is its label."""
     lines: dict[str, int] = {}
@@ -79,5 +73,5 @@ def recording_of(path: str) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """Without the quotes that spreadsheets and "Copy as path" add."""
+    """The text without the quotes that spreadsheets and "Copy as path" add."""
     return text[1:-1].replace('""', '"') if len(text) > 2 and text[0] == text[-1] == '"' else text

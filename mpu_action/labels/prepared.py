@@ -30,6 +30,12 @@ class ClipList:
     root: Path
     clips: list[ListedClip]
 
+    @classmethod
+    def new(cls, folder: Path, role: str, root: Path, entries: Iterable[tuple[str, int]]) -> "ClipList":
+        """A list to be written to the prepared `folder`, from each clip's path and label."""
+        clips = [ListedClip(path, label, line) for line, (path, label) in enumerate(entries, 1)]
+        return cls(list_file(folder, role), root, clips)
+
 
 @dataclass(frozen=True)
 class PreparedDataset:
@@ -94,7 +100,7 @@ def _lines(lines: Iterable[str]) -> str:
 
 
 def _stored_root(root: Path, folder: Path) -> str:
-    """Relative for videos that move with the folder, and absolute for those that stay behind."""
+    """The root as the manifest stores it: relative if it lies inside `folder`, and otherwise absolute."""
     root, folder = root.resolve(), folder.resolve()
     return (root.relative_to(folder) if root.is_relative_to(folder) else root).as_posix()
 

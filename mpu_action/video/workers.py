@@ -5,6 +5,7 @@ import queue
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from mpu_action.video.clips import Clip, Frames
@@ -17,8 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Workers:
-    """One clip to a core, with a decoder process each. Use it in a `with` block, or close it.
+class Workers(AbstractContextManager["Workers"]):
+    """Runs one clip per core, each with a decoder process. Use it in a `with` block, or close it.
 
     That is quicker than sharing each clip among the cores, and no result depends on the other clips.
     """
@@ -29,9 +30,6 @@ class Workers:
         for reader in self._readers:
             self._idle.put(reader)
         self._threads = ThreadPoolExecutor(len(self._readers))
-
-    def __enter__(self) -> "Workers":
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -44,11 +42,11 @@ class Workers:
     def map(
         self, function: Callable[[Clip], Result], videos: Iterable[Video | VideoError]
     ) -> Iterator[tuple[Video | VideoError, Result | VideoError]]:
-        """Each video with its result, in order, working only a few ahead."""
+        """Yield each video with the result of `function` on it, in order, working only a few ahead."""
         return self.each(lambda video: (video, self._apply(function, video)), videos)
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """As `map`, for work that opens no file."""
+        """Yield `function(item)` for each item, in order. Unlike `map`, it opens no files."""
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
