@@ -53,7 +53,7 @@ def test_calibration_clips_lie_with_the_training_clips_by_default(folder):
     [
         ("known.txt", "c.mp4 2", "known.txt, line 1: label 2 is out of range"),
         ("dataset.json", "{\n,", "dataset.json, line 2: not valid JSON"),
-        ("dataset.json", "[]", "but the file has none"),
+        ("dataset.json", "[]", "its format version is None"),
         ("dataset.json", json.dumps({"version": 2, "roots": ROOTS}), "in format version 2"),
         ("dataset.json", json.dumps({"version": 1, "roots": {"train": "."}}), '"roots" must give'),
         ("dataset.json", json.dumps({"version": 1, "roots": {**ROOTS, "test": "."}}), '"roots" must give'),

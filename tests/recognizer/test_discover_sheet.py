@@ -107,7 +107,7 @@ def test_a_larger_group_joins_a_known_class_and_does_not_rename_it(sheet, tmp_pa
             "'Café' on line 2 and 'run' on line 11",
         ),
         (TYPED, lambda rows: [rows[0], ["", *rows[1][1:]], *rows[2:]], "line 2: the number of the group"),
-        (TYPED, lambda rows: [rows[0], *([*row[:-1], "2"] for row in rows[1:])], "format version is 2"),
+        (TYPED, lambda rows: [rows[0], *([*row[:-1], "2"] for row in rows[1:])], "in format version 2"),
     ],
 )
 def test_a_sheet_that_cannot_be_used_says_why(sheet, typed, change, cause):

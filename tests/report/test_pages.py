@@ -53,7 +53,7 @@ def test_dears_published_file_is_reported_without_torch(shared_data, tmp_path):
     words = words_of(tmp_path)
     assert "81.9% AUROC" in words
     assert "This run has no threshold" in words
-    assert "Rejected as unknown: 189." in words  # 5% of 3,783
+    assert "Rejected as unknown: 188." in words  # the conformal rule keeps 3,595 of 3,783
     assert "CricketShot taken for CricketBowling" in words
     assert plots_in(tmp_path) == {"distributions", "roc", "oscr", "reliability", "confusion"}
 
