@@ -21,15 +21,14 @@ from fit_tasks import SPLITS, Clips, Split, few_clips, fights, resplit, task_cli
 
 from mpu_action import Recognizer
 from mpu_action.arrays import Arrays
-from mpu_action.backbones.cache import FeatureCache
 from mpu_action.backbones.catalogue import preset_backbone
 from mpu_action.backbones.presets import PRESETS
 from mpu_action.evaluation.ranking import rank_second_higher
-from mpu_action.fit.extraction import with_features
+from mpu_action.fit.cache import FeatureCache, with_features
 from mpu_action.labels.examples import Example
 from mpu_action.labels.lists import recording_of
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.report.tables import Table, as_text
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.thresholds import is_unknown

@@ -15,7 +15,6 @@ from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone
 from mpu_action.backbones.checkpoint.backbone import CheckpointBackbone, RecognizerSettings
 from mpu_action.backbones.checkpoint.network import StandaloneModel, predicting_parts
-from mpu_action.backbones.embedding import embed_videos
 from mpu_action.cli.main import main as mpu_action
 from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import load_config
@@ -46,7 +45,7 @@ def split_training_clips(videos: Path) -> tuple[Clips, list[Path]]:
 
 def outputs_of(backbone: Backbone, clips: Iterable[Path]) -> list[Arrays]:
     with Workers() as workers:
-        results = [result for _, result in embed_videos(backbone, clips, workers)]
+        results = [result for _, result in backbone.embed_videos(clips, workers)]
     if errors := [each for each in results if isinstance(each, VideoError)]:
         raise errors[0]
     return results  # type: ignore[return-value]

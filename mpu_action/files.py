@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from mpu_action.errors import InputError
+
 
 def as_path(given: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises at a name such as ~clip.mp4)
@@ -51,3 +53,12 @@ def set_aside(folder: Path, names: Iterable[str]) -> None:
     for name in existing:
         (folder / name).rename(previous / name)
     print(f"Moved the earlier {', '.join(existing)} to {previous}", file=sys.stderr)
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a folder that cannot be written, before the long work that would end in it."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing}: this is a file, and it must be a folder")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{existing}: no permission to write here")

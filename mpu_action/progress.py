@@ -1,9 +1,12 @@
-"""The progress bar of all long jobs."""
+"""What a long job shows while it works: its progress bar and its warnings."""
 
 import io
 import sys
+from dataclasses import dataclass, field
 
 from tqdm import tqdm
+
+from mpu_action.text import printable
 
 
 class _WholeLines(io.TextIOBase):
@@ -29,3 +32,19 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0, quiet: 
         else {"file": _WholeLines(), "ncols": 0, "mininterval": 30, "maxinterval": 60, "delay": 2}
     )
     return tqdm(desc=description, total=total, unit=unit, initial=done, smoothing=0.02, **style)
+
+
+@dataclass
+class Notes:
+    """Collects a job's warnings for the report. Calling it adds one, and shows it unless `quiet`."""
+
+    quiet: bool
+    texts: list[str] = field(default_factory=list)
+
+    def __call__(self, text: str) -> None:
+        self.texts.append(printable(text))
+        if not self.quiet:
+            tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
+
+    def bar(self, description: str, total: int, done: int = 0) -> tqdm:
+        return progress_bar(description, total, "clip", done, self.quiet)

@@ -5,15 +5,15 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mpu_action.backbones.cache import default_cache
 from mpu_action.backbones.presets import DEFAULT_PRESET
 from mpu_action.files import as_path
+from mpu_action.fit.cache import default_cache
 from mpu_action.formats import REPORT
 from mpu_action.labels.examples import gather, unlabelled_examples, with_named_groups
 from mpu_action.model.folder import write_model
 from mpu_action.model.loading import open_model
 from mpu_action.model.model import Model, Prediction
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.scoring.scores import Scores
 from mpu_action.timeline.segments import Segment
 from mpu_action.video.errors import VideoError
@@ -80,7 +80,7 @@ class Recognizer:
         )
         notes = Notes(quiet)
         examples = with_named_groups(gather(videos, labels, groups, fps, notes), group_pattern, notes)
-        others = [] if unknown is None else unlabelled_examples(unknown, fps, on_error=_raise)
+        others = [] if unknown is None else unlabelled_examples(unknown, fps)
         return cls(*fit_model(examples, others, options, notes))
 
     @classmethod
@@ -132,7 +132,3 @@ class Recognizer:
         from mpu_action.timeline.streaming import timeline
 
         yield from timeline(self._model, self._workers, as_video(video, fps), quiet)
-
-
-def _raise(error: VideoError) -> None:
-    raise error

@@ -11,9 +11,9 @@ PACKAGE = Path(__file__).resolve().parents[1] / "mpu_action"
 
 # A part of the package imports only from the rows above its own.
 LAYERS = (
-    "errors progress speed allocator",
+    "errors speed allocator",
     "files folders arrays text compat",
-    "formats notes",
+    "formats progress",
     "video scoring",
     "labels evidential",
     "evaluation datasets models",

@@ -10,16 +10,15 @@ import numpy as np
 import pytest
 
 from mpu_action import Recognizer
-from mpu_action.backbones.cache import FeatureCache
-from mpu_action.backbones.embedding import embed_videos
 from mpu_action.cli.main import main
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import load_scores
+from mpu_action.fit.cache import FeatureCache
 from mpu_action.formats import VERSIONS
 from mpu_action.labels.examples import gather
 from mpu_action.labels.prepared import load_prepared
 from mpu_action.model.folder import read_model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.video.sources import content_digest
 from mpu_action.video.workers import Workers
 
@@ -126,7 +125,7 @@ def test_cached_features_are_todays_unless_the_cache_has_a_new_version(tmp_path)
     cache = FeatureCache(tmp_path, backbone)
     (clip,) = (each for each in Path("prepared_v1/train").rglob("*.mkv") if cache.has(content_digest(each)))
     with Workers() as workers:
-        ((_, features),) = embed_videos(backbone, [clip], workers)
+        ((_, features),) = backbone.embed_videos([clip], workers)
     stored = cache.get(content_digest(clip))
     assert stored.keys() == features.keys()
     for name, values in features.items():

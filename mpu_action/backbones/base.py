@@ -16,6 +16,7 @@ from mpu_action.backbones.parts import Part
 from mpu_action.backbones.windows import Place, Shots, sliding_windows
 from mpu_action.errors import InputError
 from mpu_action.video.clips import Clip
+from mpu_action.video.errors import VideoError
 from mpu_action.video.workers import Workers
 
 if TYPE_CHECKING:
@@ -90,6 +91,15 @@ class Backbone(ABC, Generic[Settings]):
         """The clip's `features` (D,), and the outputs of any head that is built in. Safe in many threads."""
         assert self._session is not None
         return self._session(self.network_inputs(clip))
+
+    def embed_videos(
+        self, videos: Iterable[Any], workers: Workers
+    ) -> Iterator[tuple[Any, Arrays | VideoError]]:
+        """Each video with what `embed` gives and its `duration_s`, or with the error that it met."""
+        self.start()
+        return workers.map(
+            lambda clip: {**self.embed(clip), "duration_s": np.array([clip.frame_count / clip.fps])}, videos
+        )
 
     def embed_by_view(self, clip: Clip) -> Iterator[Arrays]:
         """What `embed` would give if it stopped after each view."""

@@ -11,12 +11,15 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
+
+# Runs a network on named inputs. It may be called from many threads.
+Session = Callable[[Mapping[str, np.ndarray]], Arrays]
 
 RUNTIMES = ("auto", "openvino", "onnxruntime", "torch")
 PRECISIONS = ("float32", "bfloat16", "int8")
@@ -26,11 +29,6 @@ _CORES_A_STREAM = 4  # more cores gain little on one input
 _OPENVINO_REPORTERS = ("openvino.tools.ovc", "openvino_telemetry")
 # Two threads that make their first conversion of an array together deadlock, one holding the GIL.
 _OPENVINO_BINDINGS = threading.Lock()
-
-
-class Session(Protocol):
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        """Run a network on named inputs. It may be called from many threads."""
 
 
 class OpenVINOSession:

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mpu_action.discover.review import PAGE, write_review
     from mpu_action.discover.sheet import SHEET
-    from mpu_action.notes import Notes
+    from mpu_action.progress import Notes
 
     review = write_review(args.model, args.videos, args.out, args.groups, args.cache, Notes(quiet=False))
     found = review.discovery

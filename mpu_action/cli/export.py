@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.files import as_path
     from mpu_action.formats import EXPORT
     from mpu_action.model.folder import read_manifest
-    from mpu_action.notes import Notes
+    from mpu_action.progress import Notes
 
     calibrates = args.precision != "float32" or args.early_stop
     if calibrates and not args.clips:

@@ -65,9 +65,9 @@ def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
+    from mpu_action.files import check_destination
     from mpu_action.fit.record import record_fit
     from mpu_action.formats import REPORT
-    from mpu_action.model.folder import check_destination
 
     check_destination(args.out)
     recognizer = Recognizer.fit(

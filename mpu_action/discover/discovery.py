@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mpu_action.backbones.cache import FeatureCache
 from mpu_action.discover.clustering import MOST_GROUPS, find_groups, typical_first
 from mpu_action.errors import InputError, some
 from mpu_action.fit import screening
-from mpu_action.fit.extraction import with_features
+from mpu_action.fit.cache import FeatureCache, with_features
 from mpu_action.labels.examples import unlabelled_examples
 from mpu_action.model.model import Model, Prediction
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.scoring.features import unit_length
 from mpu_action.video.workers import Workers
 
@@ -54,7 +53,7 @@ def discover(
     """Group the rejected clips. The result depends on their content alone, not on names or order."""
     if groups is not None and not 1 <= groups <= MOST_GROUPS:
         raise InputError(f"the number of groups is {groups}; it must lie between 1 and {MOST_GROUPS}")
-    found = unlabelled_examples(videos, fps=1, on_error=lambda error: notes(f"Left out {error}"))
+    found = unlabelled_examples(videos, fps=1, note=notes)
     cache, found = FeatureCache(cache_root, model.backbone), [replace(each, label="") for each in found]
     examples = screening.distinct(screening.readable(found, cache, workers, notes), notes)
     accepted: Counter[str] = Counter()

@@ -12,7 +12,7 @@ from mpu_action.files import absolute
 from mpu_action.fit.options import names_a_checkpoint
 from mpu_action.fit.record import FitRecord
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 
 _PLACEHOLDER = "TRAINING_VIDEOS"
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from mpu_action.backbones.cache import default_cache
 from mpu_action.discover.discovery import Discovery, Group, discover
 from mpu_action.discover.next_command import next_command
 from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, relative_path, write_sheet
-from mpu_action.errors import InputError
-from mpu_action.files import set_aside
+from mpu_action.files import check_destination, set_aside
+from mpu_action.fit.cache import default_cache
 from mpu_action.fit.record import read_record
 from mpu_action.fit.screening import FEWEST_CLIPS
-from mpu_action.model.folder import check_destination, read_model
-from mpu_action.notes import Notes
+from mpu_action.model.folder import read_model
+from mpu_action.progress import Notes
 from mpu_action.report.page import write_page
 from mpu_action.report.previews import Preview, preview
 from mpu_action.text import printable
@@ -37,7 +36,7 @@ def write_review(
 ) -> Review:
     """Write the page and the CSV. By default features are cached where the model's `fit` kept its own."""
     sheet = out / SHEET
-    _check_folder(out)
+    check_destination(out)
     check_unfilled(sheet)
     model, record = read_model(model_folder), read_record(model_folder)
     if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
@@ -75,13 +74,6 @@ def write_review(
     return Review(discovery, command)
 
 
-def _check_folder(out: Path) -> None:
-    try:
-        check_destination(out)
-    except InputError:
-        raise InputError(f"{out}: --out must be a folder that can be written") from None
-
-
 def _highlights(discovery: Discovery) -> set[str]:
     """The clips that stand for their groups. The least typical one shows how far a group reaches."""
     each = min(_HIGHLIGHTS_OF_A_GROUP, _PREVIEWS // max(1, len(discovery.groups)))
@@ -93,15 +85,8 @@ def _previews(discovery: Discovery, workers: Workers, notes: Notes) -> dict[str,
     from_last = itertools.zip_longest(*(reversed(group.paths) for group in discovery.groups))
     others = (path for paths in from_last for path in paths if path)
     paths = list(dict.fromkeys([*sorted(_highlights(discovery)), *others]))[:_PREVIEWS]
-    previews = {}
-    with notes.bar("previews", len(paths)) as bar:
-        for path, (_, result) in zip(paths, workers.map(preview, map(Path, paths)), strict=True):
-            if isinstance(result, Preview):
-                previews[path] = result
-            else:
-                notes(f"No preview of {result}")
-            bar.update()
-    return previews
+    previews = workers.readable(preview, list(map(Path, paths)), "previews", notes, "No preview of")
+    return {str(path): each for path, each in previews.items()}
 
 
 def _entries(groups: tuple[Group, ...]) -> list[Entry]:

@@ -1,7 +1,8 @@
 """Running an export beside the float32 graph on the user's clips, to calibrate it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,11 +13,10 @@ from mpu_action.errors import InputError
 from mpu_action.model.early_stop import FEWEST_CLIPS, EarlyStop
 from mpu_action.model.export_folder import Export
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.scoring.answers import Answers
 from mpu_action.video.clips import Clip
-from mpu_action.video.errors import VideoError
-from mpu_action.video.sources import Video
+from mpu_action.video.sources import Video, each_video
 from mpu_action.video.workers import Workers, worker_count
 
 _MOST_CHANGED = 0.02
@@ -27,21 +27,13 @@ _FEWEST_NEAREST = 5
 Result = TypeVar("Result")
 
 
-def require_enough(clips: int) -> None:
-    if clips < FEWEST_CLIPS:
-        raise InputError(
-            f"calibrating takes at least {FEWEST_CLIPS} readable videos after --clips, and there are "
-            f"{clips}. {ENOUGH_CLIPS} or more that are like those you will predict work best"
-        )
-
-
-@dataclass
 class Calibration:
-    model: Model
-    engine: str
-    videos: list[Video]
-    workers: Workers
-    notes: Notes
+    def __init__(
+        self, model: Model, engine: str, clips: Sequence[Path], workers: Workers, notes: Notes
+    ) -> None:
+        self.model, self.engine, self.workers, self.notes = model, engine, workers, notes
+        self.videos: list[Any] = list(dict.fromkeys(each_video(clips, fps=1)))
+        self._each("check", lambda clip: None, self.videos)
 
     def sample_inputs(self) -> list[Arrays]:
         """The graph's inputs for a few clips, spread evenly over the list of videos."""
@@ -82,25 +74,19 @@ class Calibration:
         def run(clip: Clip) -> list[Arrays]:
             return list(backbone.embed_by_view(clip)) if after_each_view else [backbone.embed(clip)]
 
-        outputs = self._each(precision, run, self.videos)
-        require_enough(len(outputs))
-        return outputs
+        return self._each(precision, run, self.videos)
 
     def _each(
         self, title: str, function: Callable[[Clip], Result], videos: list[Video]
     ) -> dict[Video, Result]:
         """The function's result for each video. A file that turns out to be damaged is dropped for good."""
-        results = {}
-        with self.notes.bar(title, len(videos)) as bar:
-            for video, (_, result) in zip(videos, self.workers.map(function, videos), strict=True):
-                if isinstance(result, VideoError):
-                    self.notes(f"Left out {result}")
-                    self.videos = [each for each in self.videos if each != video]
-                else:
-                    results[video] = result
-                bar.update()
-        if not results:
-            raise InputError("none of the videos after --clips can be decoded")
+        results = self.workers.readable(function, videos, title, self.notes)
+        self.videos = [video for video in self.videos if video in results or video not in videos]
+        if len(self.videos) < FEWEST_CLIPS or not results:
+            raise InputError(
+                f"calibrating takes at least {FEWEST_CLIPS} readable videos after --clips, and there are "
+                f"{len(self.videos)}. {ENOUGH_CLIPS} or more that are like those you will predict work best"
+            )
         return results
 
     def _warn(self, check: dict[str, Any]) -> None:

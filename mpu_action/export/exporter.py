@@ -7,14 +7,13 @@ import numpy as np
 
 from mpu_action.backbones import engines
 from mpu_action.errors import InputError
-from mpu_action.export.calibration import Calibration, require_enough
+from mpu_action.export.calibration import Calibration
+from mpu_action.files import check_destination
 from mpu_action.model.export_folder import Export, write_export
-from mpu_action.model.folder import check_destination, identity, read_model
+from mpu_action.model.folder import identity, read_model
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.video.clips import Frames
-from mpu_action.video.errors import VideoError
-from mpu_action.video.sources import Video, each_video
 from mpu_action.video.workers import Workers, worker_count
 
 _TOLERANCE = 1e-3
@@ -31,14 +30,13 @@ def export_model(
     if early_stop and not model.backbone.has_views:
         raise InputError(f"{folder}: only an I3D or TSM from `test --save-model` has views to stop between")
     with Workers() as workers:
-        videos = _readable(clips, workers, notes) if precision != "float32" or early_stop else []
+        calibration = Calibration(model, engine, clips, workers, notes) if clips else None
         try:
             graph = _verified_graph(model, engine)
         except InputError as error:
             raise InputError(f"{folder} cannot be exported: {error}") from None
         graphs, export = {"float32": graph}, Export()
-        if videos:
-            calibration = Calibration(model, engine, videos, workers, notes)
+        if calibration is not None:
             if precision == "int8":
                 from mpu_action.export.int8 import to_int8
 
@@ -48,18 +46,6 @@ def export_model(
         raise InputError(f"{folder}: another model was saved there meanwhile; run `mpu-action export` again")
     write_export(folder, export, graphs)
     return export
-
-
-def _readable(clips: Sequence[Path], workers: Workers, notes: Notes) -> list[Video]:
-    videos = []
-    for video, result in workers.map(lambda clip: None, each_video(clips, fps=1)):
-        if isinstance(result, VideoError):
-            notes(f"Left out {result}")
-        elif not isinstance(video, VideoError):
-            videos.append(video)
-    videos = list(dict.fromkeys(videos))
-    require_enough(len(videos))
-    return videos
 
 
 def _verified_graph(model: Model, engine: str) -> bytes:

@@ -2,21 +2,20 @@
 
 import numpy as np
 
-from mpu_action.backbones.cache import FeatureCache
 from mpu_action.backbones.parts import columns_of
 from mpu_action.errors import some
 from mpu_action.evaluation.method import evaluate_method
 from mpu_action.fit import screening
+from mpu_action.fit.cache import FeatureCache, with_features
 from mpu_action.fit.cross_validation import EVIDENCE, TrainingSet, with_best_order_weight
 from mpu_action.fit.estimate import estimate_of
-from mpu_action.fit.extraction import with_features
 from mpu_action.fit.held_out import cross_validated_sets, scored_set
 from mpu_action.fit.options import FitOptions
 from mpu_action.fit.recordings import find_recordings
 from mpu_action.labels.examples import Example
 from mpu_action.model.head import Head
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.scores import Scores
 from mpu_action.scoring.thresholds import samples_needed

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mpu_action.backbones.cache import FeatureCache
 from mpu_action.errors import InputError, some
+from mpu_action.fit.cache import FeatureCache
 from mpu_action.labels.examples import Example
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.video.errors import VideoError
 from mpu_action.video.sources import content_digest
 from mpu_action.video.workers import Workers
@@ -18,22 +18,15 @@ _FEW_CLIPS = 10
 
 def readable(examples: list[Example], cache: FeatureCache, workers: Workers, note: Notes) -> list[Example]:
     """The examples that open, with their digests. A clip that is in the cache is not opened again."""
-    hashed, broken = [], set()
+    hashed = []
     for example in examples:
         try:
             hashed.append(replace(example, digest=content_digest(example.video)))
         except VideoError as error:
             note(f"Left out {error}")
-    new = [example for example in hashed if not cache.has(example.digest)]
-    if new:
-        results = workers.map(lambda clip: None, [example.video for example in new])
-        with note.bar("check", len(new)) as bar:
-            for example, (_, result) in zip(new, results, strict=True):
-                if isinstance(result, VideoError):
-                    note(f"Left out {result}")
-                    broken.add(example.digest)
-                bar.update()
-    return [example for example in hashed if example.digest not in broken]
+    new = [example.video for example in hashed if not cache.has(example.digest)]
+    broken = set(new) - workers.readable(lambda clip: None, new, "check", note).keys() if new else set()
+    return [example for example in hashed if example.video not in broken]
 
 
 def distinct(examples: list[Example], note: Notes) -> list[Example]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mpu_action.formats import REPORT, is_model_folder
 from mpu_action.labels import names_sheet
 from mpu_action.labels.clip_table import clean, folded, read_clip_table
 from mpu_action.labels.lists import recording_of
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.video.clips import Frames
 from mpu_action.video.errors import VideoError
 from mpu_action.video.sources import SUFFIXES, Video, as_video, each_video, videos_under
@@ -62,12 +62,14 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
     return Example(video, name, label, group or None)
 
 
-def unlabelled_examples(videos: Any, fps: float, on_error: Callable[[VideoError], None]) -> list[Example]:
+def unlabelled_examples(videos: Any, fps: float, note: Notes | None = None) -> list[Example]:
     """Examples labelled by their folder's name. `on_error` is called for a folder that gives no video."""
     examples = []
     for number, video in enumerate(each_video(videos, fps)):
         if isinstance(video, VideoError):
-            on_error(video)
+            if note is None:
+                raise video
+            note(f"Left out {video}")
         elif isinstance(video, Frames):
             examples.append(example_of(video, number, "unknown"))
         elif os.path.lexists(video):

@@ -11,7 +11,7 @@ from pathlib import Path
 from mpu_action.errors import InputError, some
 from mpu_action.formats import check_version
 from mpu_action.labels.clip_table import Row, as_key, folded
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 
 _WHOLE_GROUP = re.compile(r"all \d+ clips?")
 _LEAVE_OUT = ("-", "–", "—", "−", "n/a")  # a spreadsheet may turn the first dash into another

@@ -23,13 +23,8 @@ def as_training(backbone: Backbone, head: Head) -> tuple[dict[str, Any], Arrays,
     weights = add_prefix(_NETWORK, backbone.weights)
     weights |= add_prefix(_STANDARDISER, {"centre": layer.centre, "scale": layer.scale})
     weights |= add_prefix(_LAYER, {"weight": layer.weight, "bias": layer.bias})
-    model = {"type": "FrameRecognizer", "backbone": fitted_settings(backbone, layer)}
+    model = {"type": "FrameRecognizer", "backbone": {"network": backbone.record(), **layer.record()}}
     return {"model": model}, weights, head.scorer_settings
-
-
-def fitted_settings(backbone: Backbone, layer: LinearLayer) -> dict[str, Any]:
-    """The arguments that a `FrameBackbone` takes from the model that it fine-tunes."""
-    return {"network": backbone.record(), **layer.record()}
 
 
 def fitted_parts(model: dict[str, Any], weights: Arrays) -> tuple[Backbone, LinearLayer] | None:

@@ -18,7 +18,7 @@ from mpu_action.backbones.torch_session import as_arrays
 from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import LOADERS, RunConfig, pipeline_of
 from mpu_action.errors import InputError
-from mpu_action.model.convert import fitted_parts, fitted_settings
+from mpu_action.model.convert import fitted_parts
 from mpu_action.models.evidential_head import EvidentialHead
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
 
@@ -108,7 +108,7 @@ class FrameRecognizer(BaseModel):
                 f"{start.source} has no network from `mpu-action fit` for {config.filename}: "
                 "use the config that its backbone was trained with"
             )
-        config.model.backbone.update(fitted_settings(*fitted))
+        config.model.backbone.update(network=fitted[0].record(), **fitted[1].record())
         config.model.cls_head.setdefault(
             "scorer", start.record.get("scorer") or trained["cls_head"]["scorer"]
         )

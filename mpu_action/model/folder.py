@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from mpu_action.arrays import Arrays, add_prefix, strip_prefix
 from mpu_action.backbones.base import Backbone
 from mpu_action.backbones.catalogue import restore_backbone
 from mpu_action.errors import InputError
-from mpu_action.files import set_aside, write_bytes, write_text
+from mpu_action.files import check_destination, set_aside, write_bytes, write_text
 from mpu_action.formats import (
     EXPORT,
     MANIFEST,
@@ -32,15 +31,6 @@ from mpu_action.model.model import Model
 from mpu_action.model.version1 import parts_of_version_1
 from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scorer import Scorer, scorer_named
-
-
-def check_destination(folder: Path) -> None:
-    """Refuse a folder that cannot be written, before the long work that would end in it."""
-    existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-    if not existing.is_dir():
-        raise InputError(f"{existing}: this is a file, and a model is a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"{existing}: no permission to write the model here")
 
 
 def write_model(folder: Path, model: Model) -> None:

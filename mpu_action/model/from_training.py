@@ -18,9 +18,9 @@ from mpu_action.engine.checkpoints import RECORD_KEY, Checkpoint, read_checkpoin
 from mpu_action.engine.test import PlannedTest
 from mpu_action.errors import InputError
 from mpu_action.evaluation.method import evaluate_method
-from mpu_action.files import as_path
+from mpu_action.files import as_path, check_destination
 from mpu_action.model.convert import as_training, fitted_parts
-from mpu_action.model.folder import check_destination, read_model, write_model
+from mpu_action.model.folder import read_model, write_model
 from mpu_action.model.head import Head, LinearLayer
 from mpu_action.model.model import Model, check_thresholded
 from mpu_action.scoring.scorer import scorer_named

@@ -17,7 +17,7 @@ from mpu_action.model.early_stop import EarlyStop
 from mpu_action.model.export_folder import has_export, read_export, read_graph
 from mpu_action.model.folder import identity, read_model
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 from mpu_action.video.workers import worker_count
 
 
@@ -47,24 +47,23 @@ def _exported(model: Model, folder: Path, engine: str) -> Model:
     if cause := engines.why_not(precision, engine):
         Notes(quiet=False)(f"Predicting in float32, with the threshold for that: {cause}.")
         precision, threshold = "float32", model.threshold
-    session = _CompiledMeanwhile(folder / EXPORT, engine, read_graph(folder, precision), precision)
+    session = _compiled_meanwhile(folder / EXPORT, engine, read_graph(folder, precision), precision)
     model = replace(model, threshold=threshold, exported_from=(folder.absolute(), identity(folder)))
     stop = EarlyStop(export.early_stop, model).first_decided if export.early_stop else None
     return replace(model, backbone=model.backbone.with_session(session, stop))
 
 
-class _CompiledMeanwhile:
+def _compiled_meanwhile(place: Path, engine: str, graph: bytes, precision: str) -> engines.Session:
     """A session that compiles while the first video is decoded."""
+    thread = ThreadPoolExecutor(1)
+    session = thread.submit(engines.open_session, engine, graph, precision, worker_count())
+    thread.shutdown(wait=False)
 
-    def __init__(self, place: Path, engine: str, graph: bytes, precision: str) -> None:
-        self._place, thread = place, ThreadPoolExecutor(1)
-        self._session = thread.submit(engines.open_session, engine, graph, precision, worker_count())
-        thread.shutdown(wait=False)
-
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
+    def run(inputs: Mapping[str, np.ndarray]) -> Arrays:
         try:
-            return self._session.result()(inputs)
+            return session.result()(inputs)
         except Exception as error:  # each engine has errors of its own
-            raise InputError(
-                f"{self._place}: it does not run here ({engines.cause_of(error)}); try another --runtime"
-            ) from None
+            cause = engines.cause_of(error)
+            raise InputError(f"{place}: it does not run here ({cause}); try another --runtime") from None
+
+    return run

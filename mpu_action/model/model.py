@@ -8,7 +8,6 @@ from typing import Any
 
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone
-from mpu_action.backbones.embedding import embed_videos
 from mpu_action.errors import InputError
 from mpu_action.formats import MANIFEST
 from mpu_action.model.head import Head
@@ -68,11 +67,10 @@ class Model:
         self, videos: Iterable[Video | VideoError], workers: Workers
     ) -> Iterator[tuple[Prediction | VideoError, float]]:
         """Each video's answer and its length in seconds, in order. An unreadable one gives its error."""
-        for video, clip in embed_videos(self.backbone, videos, workers):
+        for video, clip in self.backbone.embed_videos(videos, workers):
             if isinstance(clip, VideoError):
                 yield clip, 0.0
             else:
-                assert not isinstance(video, VideoError)
                 yield self.predict(clip, video), clip["duration_s"].item()
 
     @property

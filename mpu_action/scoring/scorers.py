@@ -1,5 +1,6 @@
 """The built-in scorers but fusion. Their formulas are in the modules that they call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,24 +9,27 @@ import numpy as np
 
 from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
-from mpu_action.scoring import probabilities
+from mpu_action.scoring import dirichlet, probabilities
 from mpu_action.scoring.answers import Answers, probabilities_of
-from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.features import Mahalanobis, NearestNeighbours, RelativeMahalanobis, fdbd
+from mpu_action.scoring.mpu import mpu
 from mpu_action.scoring.openmax import OpenMax
 from mpu_action.scoring.scorer import Scorer, register_scorer
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
-class _DirichletMeasure(Scorer):
-    reads = ("log_alpha",)
+def _register_formula(name: str, title: str, unit: str, output: str, formula: Callable[[Any], Any]) -> None:
+    """Register a scorer that learns nothing, and is a function of one output."""
+    members = {"name": name, "title": title, "unit": unit, "reads": (output,)}
+    register_scorer(
+        type(title, (Scorer,), {**members, "uncertainty": lambda _, given: formula(given[output])})
+    )
 
-    def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return MEASURES[self.name](outputs["log_alpha"])
 
-
-class _SummaryMeasure(_DirichletMeasure):
+class _SummaryMeasure(Scorer):
     """A measure that also follows from max α/S and K/S, which DEAR's files store."""
+
+    reads = ("log_alpha",)
 
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
         if "uncertainty" not in part.outputs:
@@ -50,7 +54,7 @@ class MPU(_SummaryMeasure):
 
     def uncertainty(self, outputs: Arrays) -> np.ndarray:
         if "log_alpha" in outputs:
-            return super().uncertainty(outputs)
+            return mpu(outputs["log_alpha"])
         classes = outputs["class_count"]
         strength = classes / outputs["uncertainty"]
         return -np.log1p(strength * np.maximum(classes * outputs["confidence"] - 1, 0))
@@ -61,17 +65,11 @@ class Vacuity(_SummaryMeasure):
     name, title, unit = "voe", "VoE", "vacuity K/S"
 
     def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return super().uncertainty(outputs) if "log_alpha" in outputs else outputs["uncertainty"]
+        return dirichlet.vacuity(outputs["log_alpha"]) if "log_alpha" in outputs else outputs["uncertainty"]
 
 
-@register_scorer
-class MutualInformation(_DirichletMeasure):
-    name, title, unit = "mi", "MI", "mutual information, nats"
-
-
-@register_scorer
-class DifferentialEntropy(_DirichletMeasure):
-    name, title, unit = "de", "DE", "differential entropy, nats"
+_register_formula("mi", "MI", "mutual information, nats", "log_alpha", dirichlet.mutual_information)
+_register_formula("de", "DE", "differential entropy, nats", "log_alpha", dirichlet.differential_entropy)
 
 
 @register_scorer
@@ -126,13 +124,7 @@ class OpenMaxScorer(Scorer):
         return OpenMax(**self.state).probabilities(outputs["features"], outputs["logits"])
 
 
-@register_scorer
-class Kernel(Scorer):
-    name, title, unit = "kernel", "Kernel", "−max kernel value"
-    reads = ("kernel",)
-
-    def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return probabilities.negative_max(outputs["kernel"])
+_register_formula("kernel", "Kernel", "−max kernel value", "kernel", probabilities.negative_max)
 
 
 @dataclass(frozen=True)
@@ -218,28 +210,6 @@ class FDBD(Scorer):
         return fdbd(outputs["features"], outputs["logits"], **self.state)
 
 
-@register_scorer
-class GEN(Scorer):
-    name, title, unit = "gen", "GEN", "generalised entropy"
-    reads = ("logits",)
-
-    def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return probabilities.generalised_entropy(outputs["logits"])
-
-
-@register_scorer
-class Energy(Scorer):
-    name, title, unit = "energy", "Energy", "−logsumexp of the logits"
-    reads = ("logits",)
-
-    def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return probabilities.energy(outputs["logits"])
-
-
-@register_scorer
-class MaxLogit(Scorer):
-    name, title, unit = "max_logit", "Max logit", "−max logit"
-    reads = ("logits",)
-
-    def uncertainty(self, outputs: Arrays) -> np.ndarray:
-        return probabilities.negative_max(outputs["logits"])
+_register_formula("gen", "GEN", "generalised entropy", "logits", probabilities.generalised_entropy)
+_register_formula("energy", "Energy", "−logsumexp of the logits", "logits", probabilities.energy)
+_register_formula("max_logit", "Max logit", "−max logit", "logits", probabilities.negative_max)

@@ -8,8 +8,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from mpu_action.model.model import Model
-from mpu_action.notes import Notes
-from mpu_action.progress import progress_bar
+from mpu_action.progress import Notes, progress_bar
 from mpu_action.timeline.segments import Segment, Window, segments_of
 from mpu_action.video.clips import Frames
 from mpu_action.video.errors import UnfitClipError, VideoError

@@ -3,11 +3,12 @@
 import os
 import queue
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from mpu_action.progress import Notes
 from mpu_action.video.clips import Clip, Frames
 from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.isolated_reader import IsolatedReader
@@ -44,6 +45,25 @@ class Workers(AbstractContextManager["Workers"]):
     ) -> Iterator[tuple[Video | VideoError, Result | VideoError]]:
         """Yield each video with the result of `function` on it, in order, working only a few ahead."""
         return self.each(lambda video: (video, self._apply(function, video)), videos)
+
+    def readable(
+        self,
+        function: Callable[[Clip], Result],
+        videos: Sequence[Any],
+        title: str,
+        notes: Notes,
+        warning: str = "Left out",
+    ) -> dict[Any, Result]:
+        """The result for each video that can be read, with a progress bar and a warning for the others."""
+        results = {}
+        with notes.bar(title, len(videos)) as bar:
+            for video, result in self.map(function, videos):
+                if isinstance(result, VideoError):
+                    notes(f"{warning} {result}")
+                else:
+                    results[video] = result
+                bar.update()
+        return results
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield `function(item)` for each item, in order. Unlike `map`, it opens no files."""

@@ -10,7 +10,7 @@ import pytest
 from mpu_action.discover.sheet import Entry, write_sheet
 from mpu_action.errors import InputError
 from mpu_action.labels.examples import gather
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 
 GROUPS = {"a.mp4": 1, "b; 深,.mp4": 1, "c.mp4": 1, "d.mp4": 1, "e.mp4": 2, "f.mp4": 2, "g.mp4": None}
 TYPED = {"all 4 clips": "Café", "../videos/c.mp4": "-", "../videos/d.mp4": "sit", "../videos/g.mp4": "sit"}

@@ -4,7 +4,7 @@ import pytest
 
 from mpu_action.errors import InputError
 from mpu_action.labels.examples import gather, with_named_groups
-from mpu_action.notes import Notes
+from mpu_action.progress import Notes
 
 CLEAN = "path,label,group\nclips/a b.mp4,Café,one\nclips/c.mp4,run,\n"
 

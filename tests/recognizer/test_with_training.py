@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from mpu_action import Recognizer
-from mpu_action.backbones.embedding import embed_videos
 from mpu_action.cli.main import main
 from mpu_action.errors import InputError
 from mpu_action.evaluation.evaluate import evaluate
@@ -125,7 +124,7 @@ def test_the_fusion_of_fit_travels_through_train_and_test(run, saved, fitted, ne
         0.5,
     ] and after.scorer.terms == before.scorer.terms
     # Each term is standardised on other clips, and is otherwise what it was.
-    clips = [clip for _, clip in embed_videos(before.backbone, new_clips, fitted._workers)]
+    clips = [clip for _, clip in before.backbone.embed_videos(new_clips, fitted._workers)]
     for ours, theirs in zip(after.scorer.scorers, before.scorer.scorers, strict=True):
         expected = theirs.uncertainty(before.head.outputs(clips))
         assert ours.uncertainty(after.head.outputs(clips)) == pytest.approx(expected, rel=0.01)

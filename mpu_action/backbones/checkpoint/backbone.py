@@ -120,12 +120,9 @@ class HeadlessCheckpointBackbone(DescriptorBackbone[RecognizerSettings], Checkpo
         if self._session is None:
             steps = self._torch.step_features(clip)
         else:
-            steps = list(super().embed_by_view(clip))[-1]["steps"]
+            steps = list(self.embed_by_view(clip))[-1]["steps"]
         motion = motion_features(read_moments(clip, _FLOW_SHORT_SIDE))
         return {"features": descriptor({"moving": steps, "scene": steps, "motion": motion})}
-
-    def embed_by_view(self, clip: Clip) -> Iterator[Arrays]:
-        yield self.embed(clip)
 
     def as_recognizer(self) -> tuple[dict[str, Any], Arrays]:
         """Without the recognizer's own head, which is for other classes than this model's."""
