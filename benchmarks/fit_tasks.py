@@ -50,7 +50,8 @@ def resplit(train: Clips, known: Clips, seed: int) -> tuple[Clips, Clips]:
 def few_clips(train: Clips, known: Clips, count: int, full_classes: int = 0) -> Iterator[Split]:
     """`count` clips of each action, but all of some. Only the actions with few clips are tested."""
     for seed in range(SPLITS):
-        rng, chosen = np.random.default_rng(seed), {}
+        rng = np.random.default_rng(seed)
+        chosen: Clips = {}
         labels = rng.permutation(sorted(set(train.values()))).tolist()
         for place, label in enumerate(labels):
             paths = sorted(path for path in train if train[path] == label)

@@ -23,18 +23,15 @@ from mpu_action.report.tables import Table, as_text
 CONFIGS = ("cifar10_mini_uce", "cifar100_mini_uce")
 LEARNING_RATES = (0.001, 0.003, 0.01, 0.03)
 WEIGHT_DECAYS = (0, 0.1, 0.5)  # with 0, AdamW is Adam
-OPTIMISERS = {"Muon, as shipped": None} | {
-    f"AdamW, lr {lr}, decay {decay}": {"type": "AdamW", "lr": lr, "weight_decay": decay}
-    for decay in WEIGHT_DECAYS
-    for lr in LEARNING_RATES
-}
 
 
-def validation_accuracy(name: str, options: dict[str, Any], optimiser: str, seed: int) -> float:
+def validation_accuracy(
+    name: str, options: dict[str, Any], optimiser: dict[str, Any] | None, seed: int
+) -> float:
     """In percent."""
     with tempfile.TemporaryDirectory() as work, contextlib.redirect_stdout(io.StringIO()):
         config = load_config(name, {**options, "work_dir": work, "randomness.seed": seed})
-        config.optim_wrapper.optimizer = OPTIMISERS[optimiser] or config.optim_wrapper.optimizer
+        config.optim_wrapper.optimizer = optimiser or config.optim_wrapper.optimizer
         train(config, amp=False)
         (log,) = Path(work).glob("*/vis_data/scalars.json")
         records = map(json.loads, log.read_text().splitlines())
@@ -52,18 +49,26 @@ def main() -> None:
     parser.add_argument("configs", nargs="*", default=CONFIGS)
     parser.add_argument("--seeds", type=int, default=5, help="how many, at least 2")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once")
+    parser.add_argument("--rates", type=float, nargs="+", default=LEARNING_RATES, help="for AdamW")
+    parser.add_argument("--decays", type=float, nargs="+", default=WEIGHT_DECAYS, help="for AdamW")
     parser.add_argument("--cfg-options", nargs="+", default=[])
     args = parser.parse_args()
     if args.seeds < 2:
         parser.error("a standard deviation takes at least 2 seeds")
     options = {"data.root": args.data, **parse_options(args.cfg_options)}
+    optimisers = {"Muon, as shipped": None} | {
+        f"AdamW, lr {lr}, decay {decay}": {"type": "AdamW", "lr": lr, "weight_decay": decay}
+        for decay in args.decays
+        for lr in args.rates
+    }
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
         for name in args.configs:
             runs = {
                 each: [
-                    pool.submit(validation_accuracy, name, options, each, seed) for seed in range(args.seeds)
+                    pool.submit(validation_accuracy, name, options, optimiser, seed)
+                    for seed in range(args.seeds)
                 ]
-                for each in OPTIMISERS
+                for each, optimiser in optimisers.items()
             }
             rows = tuple(row(each, [run.result() for run in seeds]) for each, seeds in runs.items())
             header = ("Optimiser", "Validation accuracy, mean ± SD", "Each seed")

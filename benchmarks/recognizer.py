@@ -183,7 +183,7 @@ def main() -> None:
     parser.add_argument("--preset", nargs="+", choices=PRESETS, default=list(PRESETS))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument(
-        "--every", type=int, default=3, metavar="N", help="alter every N-th test clip (default: 3)"
+        "--every", type=int, default=4, metavar="N", help="alter every N-th test clip (default: 4)"
     )
     parser.add_argument("--work-dir", type=Path, help="keeps the features and the altered clips")
     args = parser.parse_args()

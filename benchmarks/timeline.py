@@ -221,6 +221,8 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=60, help="for hour")
     parser.add_argument("--work-dir", type=Path, help="keeps the model, the features and the joined videos")
     args = parser.parse_args()
+    if args.preset == "best":  # its windows share no moments that could be put end to end
+        args.joins = ["shuffled"]
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.preset, args.work_dir or Path(scratch))
         is_hour = args.what == "hour"

@@ -5,12 +5,14 @@ import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from tokenize import TokenError
+from typing import TypeVar
 
 import numpy as np
 
 from mpu_action.errors import InputError
 
 Arrays = dict[str, np.ndarray]
+_Value = TypeVar("_Value")
 
 # What zipfile and NumPy raise between them for bytes that are not what the archive's index promised.
 _DAMAGE = (
@@ -29,7 +31,7 @@ def add_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
     return {prefix + name: values for name, values in arrays.items()}
 
 
-def strip_prefix(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+def strip_prefix(prefix: str, arrays: Mapping[str, _Value]) -> dict[str, _Value]:
     """The arrays whose names start with `prefix`, with it removed."""
     return {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
 

@@ -46,5 +46,5 @@ class Notes:
         if not self.quiet:
             tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
 
-    def bar(self, description: str, total: int, done: int = 0) -> tqdm:
-        return progress_bar(description, total, "clip", done, self.quiet)
+    def bar(self, description: str, total: int, done: int = 0, unit: str = "clip") -> tqdm:
+        return progress_bar(description, total, unit, done, self.quiet)

@@ -60,8 +60,8 @@ class Recognizer:
                 a list of videos.
             groups: with `labels`, each video's recording.
             group_pattern: a regular expression that finds the recording in a file's name.
-            preset: "quality", the default, or "fast".
-            backbone: in place of a preset, a timm model or a checkpoint from `mpu-action train`.
+            preset: "best", the default, or the quicker "quality" or "fast".
+            backbone: in place of a preset, a Hugging Face video model, a timm model, or a checkpoint.
             scorer: "fusion" of MPU and a feature distance, "mpu" alone, or another of docs/scorers.md.
             keep: the share of new clips of known actions to accept.
             unknown: videos or folders of other actions. They change the estimate, and never the model.

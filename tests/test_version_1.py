@@ -59,6 +59,10 @@ def test_a_model_and_its_export_answer_as_they_did_also_once_saved_again(model, 
     assert_answers(Recognizer.load(tmp_path), PINNED["models"][model]["torch"])
 
 
+def test_the_estimate_has_todays_keys():
+    assert Recognizer.load("fitted_model_v1").estimate["mean_class_accuracy"] == 1
+
+
 @pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
 def test_the_export_of_a_fitted_model(runtime, tmp_path):
     shutil.copytree(

@@ -12,7 +12,7 @@ import numpy as np
 
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.engines import Session
-from mpu_action.backbones.parts import Part
+from mpu_action.backbones.parts import Part, distance_term
 from mpu_action.backbones.windows import Place, Shots, sliding_windows
 from mpu_action.errors import InputError
 from mpu_action.video.clips import Clip
@@ -45,7 +45,7 @@ class Backbone(ABC, Generic[Settings]):
 
     kind: ClassVar[str]
     settings_type: ClassVar[type]  # a dataclass of JSON values, which raises ValueError for wrong ones
-    scene_part: ClassVar[str] = "features"  # the part in which clips of one recording look alike
+    scene_part = "features"  # the part in which clips of one recording look alike
     has_views: ClassVar[bool] = False  # it answers after each of several views, and so can stop early
 
     def __init__(self, name: str, settings: Settings, weights: Arrays) -> None:
@@ -72,13 +72,23 @@ class Backbone(ABC, Generic[Settings]):
         """`network_inputs` with any random augmentation, for fine-tuning."""
         return self.network_inputs(clip)
 
+    def freeze(self, network: "nn.Module", share: float) -> None:
+        """For fine-tuning, stop this share of the weight tensors, counted from the input, from learning."""
+        parameters = list(network.parameters())
+        for parameter in parameters[: round(share * len(parameters))]:
+            parameter.requires_grad = False
+
     def parts(self, width: int) -> tuple[Part, ...]:
         """How a vector of this width is divided."""
         return (Part("features", width),)
 
     def distance_terms(self, columns: Mapping[str, slice]) -> list[dict[str, Any]]:
         """The terms that fusion adds to MPU, given the columns of each part."""
-        return [{"scorer": "mahalanobis", "weight": 0.5}]
+        return [distance_term(0, max(each.stop for each in columns.values()))]
+
+    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
+        """How well each name fits each vector (N, M), from a backbone that has learnt from text."""
+        return None
 
     def start(self, device: str | None = None) -> None:
         """Get ready to `embed`. Torch runs on `device`, by default a GPU if there is one."""
@@ -164,3 +174,13 @@ def register_backbone(backbone: _Class) -> _Class:
     if BACKBONES.setdefault(backbone.kind, backbone) is not backbone:
         raise InputError(f"there is already a kind of backbone named {backbone.kind!r}")
     return backbone
+
+
+def restore_backbone(record: Mapping[str, Any], weights: Arrays) -> Backbone:
+    if record["kind"] not in BACKBONES:
+        raise InputError(
+            f"the model's backbone is of the kind {record['kind']!r}, which is not registered; import the "
+            "module that defines it first"
+        )
+    backbone = BACKBONES[record["kind"]]
+    return backbone(record["name"], backbone.settings_type(**record["settings"]), weights)

@@ -1,33 +1,37 @@
 """Finding a backbone by its name or record. Importing this module registers the built-in kinds."""
 
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
-from mpu_action.arrays import Arrays
-from mpu_action.backbones.base import BACKBONES, Backbone
+from mpu_action.backbones.base import BACKBONES, Backbone, restore_backbone
 from mpu_action.backbones.checkpoint import backbone as _checkpoint  # noqa: F401
+from mpu_action.backbones.joined.backbone import JoinedBackbone
 from mpu_action.backbones.motion import pretrained
-from mpu_action.backbones.presets import PRESET_NETWORK, PRESETS
+from mpu_action.backbones.presets import DINOV2, PRESETS, XCLIP
+from mpu_action.backbones.video_transformer.backbone import VideoTransformerBackbone
 from mpu_action.errors import InputError
+
+__all__ = ["backbone_named", "preset_backbone", "restore_backbone"]
+
+_FAST_PATCH_SHARE = 1 / 3
+_XCLIP_SHARE = 0.3  # of the variance that the head sees, chosen by cross-validation
 
 
 def preset_backbone(preset: str) -> Backbone:
     if preset not in PRESETS:
         raise InputError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    return pretrained.dinov2(PRESET_NETWORK, PRESETS[preset])
+    motion = pretrained.dinov2(DINOV2, _FAST_PATCH_SHARE if preset == "fast" else 1.0)
+    if preset != "best":
+        return motion
+    try:
+        video = VideoTransformerBackbone.from_name(XCLIP)
+    except InputError as error:
+        raise InputError(f"{error}. The preset 'quality' works without it") from None
+    assert video is not None
+    video.settings = replace(video.settings, short_side=None)  # a crop could lose an actor at the side
+    return JoinedBackbone.of(video, motion, video.settings.config["projection_dim"], _XCLIP_SHARE)
 
 
 def backbone_named(name: str) -> Backbone:
-    """The backbone of the first registered kind that knows the name, or else an image network's."""
-    found = (backbone.from_name(name) for backbone in BACKBONES.values())
+    """The backbone of the last registered kind that knows the name, or else an image network's."""
+    found = (backbone.from_name(name) for backbone in reversed(BACKBONES.values()))
     return next(filter(None, found), None) or pretrained.image_network(name)
-
-
-def restore_backbone(record: Mapping[str, Any], weights: Arrays) -> Backbone:
-    if record["kind"] not in BACKBONES:
-        raise InputError(
-            f"the model's backbone is of the kind {record['kind']!r}, which is not registered; import the "
-            "module that defines it first"
-        )
-    backbone = BACKBONES[record["kind"]]
-    return backbone(record["name"], backbone.settings_type(**record["settings"]), weights)

@@ -12,7 +12,9 @@ import numpy as np
 class Part:
     name: str
     width: int
-    variance: float = 1.0  # its total over the training clips once it is scaled, and so its weight
+    # Its total over the training clips once it is scaled, and so its weight. With 0 the head ignores the
+    # part, and scorers get it unscaled.
+    variance: float = 1.0
     ordered: bool = False  # it tells a clip from its reverse; cross-validation chooses how much that counts
 
 
@@ -30,9 +32,14 @@ def clip_norms(points: Any, parts: Sequence[Part], xp: Any = np) -> Any:
     """
     clipped = []
     for part, columns in zip(parts, columns_of(parts).values(), strict=True):
-        excess = (points[:, columns] ** 2).sum(1)[:, None] / part.variance
-        clipped.append(points[:, columns] / excess.clip(1) ** 0.5)
+        excess = (points[:, columns] ** 2).sum(1)[:, None] / (part.variance or 1)
+        clipped.append(points[:, columns] * (bool(part.variance) / excess.clip(1) ** 0.5))
     return xp.concatenate(clipped, 1)
+
+
+def distance_term(start: int, stop: int) -> dict[str, Any]:
+    """Fusion's usual term beside MPU: the Mahalanobis distance on these columns, as good as unnormalised."""
+    return {"scorer": "mahalanobis", "weight": 0.5, "columns": [start, stop], "constant_coordinate": 30.0}
 
 
 def constant_like(constant: np.ndarray, values: Any, xp: Any) -> Any:

@@ -21,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--groups", type=int, metavar="N", help="make this many groups (default: as many as it finds)"
     )
+    parser.add_argument(
+        "--names",
+        type=as_path,
+        metavar="FILE",
+        help="suggest names from this list, one a line (default: Kinetics-400's actions)",
+    )
     add_cache_argument(parser, "where the model's `fit` kept them")
 
 
@@ -29,7 +35,9 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.discover.sheet import SHEET
     from mpu_action.progress import Notes
 
-    review = write_review(args.model, args.videos, args.out, args.groups, args.cache, Notes(quiet=False))
+    review = write_review(
+        args.model, args.videos, args.out, args.groups, args.cache, args.names, Notes(quiet=False)
+    )
     found = review.discovery
     summary = f"Rejected as unknown: {found.rejected} of {found.total} clips"
     rows = tuple(
@@ -38,6 +46,8 @@ def run(args: argparse.Namespace) -> None:
     )
     table = Table(summary, ("Group", "Clips", "Closest known", "Typical clip"), rows, text_columns=(0, 2, 3))
     print(as_text(table) if rows else f"{summary}, so there is nothing to name.", end="\n\n")
+    for group in (each for each in found.groups if each.suggestions):
+        print(printable(f"Group {group.number} may be: {' / '.join(group.suggestions)}"))
     print(printable(f"Page:  {args.out / PAGE}"))
     if review.command is not None:
         print(printable(f"Names: type them into the label column of {args.out / SHEET}"))

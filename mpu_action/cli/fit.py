@@ -24,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     network = parser.add_mutually_exclusive_group()
     network.add_argument("--preset", choices=PRESETS, help=f"default: {DEFAULT_PRESET}")
-    network.add_argument("--backbone", metavar="NAME", help="a timm model, or a checkpoint from `train`")
+    network.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help="a Hugging Face video model, a timm model, or a checkpoint from `train`",
+    )
     parser.add_argument(
         "--scorer",
         type=str.lower,
@@ -94,6 +98,7 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
     low, high = estimate["known_kept_range"]
     figures = [
         ("Accuracy on known clips", f"{estimate['accuracy']:.1%}", ""),
+        ("Mean accuracy over actions", f"{estimate['mean_class_accuracy']:.1%}", "each action counts alike"),
         ("Known clips kept", f"{keep:.1%}", f"the aim; expect {low:.0%} to {high:.0%}"),
     ]
     for name, each in estimate["unknown"].items():

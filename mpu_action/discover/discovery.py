@@ -22,6 +22,8 @@ from mpu_action.video.workers import Workers
 class Group:
     number: int | None  # from 1; None for the clips that joined no group
     clips: tuple[Prediction, ...]  # the typical ones first
+    vector: np.ndarray  # the mean of the backbone's vectors
+    suggestions: tuple[str, ...] = ()  # names that may fit it, the likeliest first
 
     @property
     def paths(self) -> list[str]:
@@ -62,7 +64,7 @@ def discover(
         answer = model.predict(clip, example.video)
         if answer.label is None:
             point = unit_length(model.head.last_layer_input(clip)).astype(np.float32)
-            rejected[example.digest] = answer, point
+            rejected[example.digest] = answer, point, clip["features"]
         else:
             accepted[answer.label] += 1
         if model.is_long(clip["duration_s"].item()):
@@ -76,15 +78,17 @@ def discover(
         )
     if not rejected:
         return Discovery(accepted, ())
-    clips = [rejected[digest][0] for digest in sorted(rejected)]
-    points = np.stack([rejected.pop(digest)[1] for digest in sorted(rejected)])
-    return Discovery(accepted, _groups(clips, points, groups))
+    clips, points, vectors = zip(*(rejected.pop(digest) for digest in sorted(rejected)), strict=True)
+    return Discovery(accepted, _groups(clips, np.stack(points), vectors, groups))
 
 
-def _groups(clips: list[Prediction], points: np.ndarray, count: int | None) -> tuple[Group, ...]:
+def _groups(
+    clips: Sequence[Prediction], points: np.ndarray, vectors: Sequence[np.ndarray], count: int | None
+) -> tuple[Group, ...]:
     numbers, groups = find_groups(points, count), []
     for number in sorted(set(numbers.tolist()), key=lambda number: (number == 0, number)):
         members = np.flatnonzero(numbers == number)
         ordered = members[typical_first(points[members])]
-        groups.append(Group(number or None, tuple(clips[each] for each in ordered)))
+        mean = np.mean([vectors[each] for each in members], axis=0)
+        groups.append(Group(number or None, tuple(clips[each] for each in ordered), mean))
     return tuple(groups)

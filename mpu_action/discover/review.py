@@ -9,6 +9,7 @@ from urllib.parse import quote
 from mpu_action.discover.discovery import Discovery, Group, discover
 from mpu_action.discover.next_command import next_command
 from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, relative_path, write_sheet
+from mpu_action.discover.suggestions import read_names, with_suggestions
 from mpu_action.files import check_destination, set_aside
 from mpu_action.fit.cache import default_cache
 from mpu_action.fit.record import read_record
@@ -32,18 +33,26 @@ class Review:
 
 
 def write_review(
-    model_folder: Path, videos: list[Path], out: Path, groups: int | None, cache: Path | None, notes: Notes
+    model_folder: Path,
+    videos: list[Path],
+    out: Path,
+    groups: int | None,
+    cache: Path | None,
+    names: Path | None,
+    notes: Notes,
 ) -> Review:
     """Write the page and the CSV. By default features are cached where the model's `fit` kept its own."""
     sheet = out / SHEET
     check_destination(out)
     check_unfilled(sheet)
+    offered = [] if names is None else read_names(names)
     model, record = read_model(model_folder), read_record(model_folder)
     if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
         cache = Path(record.cache)
     with Workers() as workers:
         discovery = discover(model, videos, groups, cache or default_cache(), workers, notes)
         previews = _previews(discovery, workers, notes)
+    discovery = with_suggestions(discovery, model.backbone, offered, notes)
     command = next_command(model, model_folder, record, sheet, cache, notes) if discovery.groups else None
 
     def link(video: str) -> str:
@@ -91,6 +100,10 @@ def _previews(discovery: Discovery, workers: Workers, notes: Notes) -> dict[str,
 
 def _entries(groups: tuple[Group, ...]) -> list[Entry]:
     """The rows of whole groups come first, so that naming them takes no scrolling."""
-    whole = [Entry(group.number, group.closest[0][0], len(group.clips)) for group in groups if group.number]
+    whole = [
+        Entry(group.number, group.closest[0][0], len(group.clips), group.suggestions)
+        for group in groups
+        if group.number
+    ]
     clips = [(group.number, clip) for group in groups for clip in group.clips]
     return whole + [Entry(number, clip.closest, Path(str(clip.path))) for number, clip in clips]

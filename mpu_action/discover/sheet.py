@@ -12,7 +12,7 @@ from mpu_action.labels.clip_table import read_clip_table
 from mpu_action.report.tables_formats import as_csv
 
 SHEET = "names.csv"
-_HEADER = ("discovered_group", "label", "closest", "path", "link", "format_version")
+_HEADER = ("discovered_group", "label", "suggestions", "closest", "path", "link", "format_version")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Entry:
     group: int | None
     closest: str
     subject: Path | int
+    suggestions: tuple[str, ...] = ()
 
 
 def write_sheet(file: Path, entries: Sequence[Entry]) -> None:
@@ -36,7 +37,15 @@ def write_sheet(file: Path, entries: Sequence[Entry]) -> None:
         return relative_path(subject, file.parent), _real(subject).as_uri()
 
     rows = [
-        (each.group, "", each.closest, *place(each.subject), VERSIONS["sheet of names"]) for each in entries
+        (
+            each.group,
+            "",
+            " / ".join(each.suggestions),
+            each.closest,
+            *place(each.subject),
+            VERSIONS["sheet of names"],
+        )
+        for each in entries
     ]
     write_text(file, "\ufeff" + as_csv([_HEADER, *rows]))  # without the mark, Excel misreads UTF-8
 

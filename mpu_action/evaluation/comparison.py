@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.bootstrap import Bootstrap, fingerprint
@@ -15,6 +18,7 @@ from mpu_action.evaluation.settings import Settings
 from mpu_action.evaluation.significance import Difference, paired_differences
 from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.scorer import STORED
+from mpu_action.scoring.scores import ScoredSet
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,8 @@ def compare(
     if strays := given.keys() - resolved:
         raise InputError(f"{min(strays)} has a threshold, but is not among the files to compare")
 
-    runs = [_run(file, scorers, given.get(file.resolve()), settings) for file in files]
+    recordings: dict[Any, np.ndarray] = {}
+    runs = [_run(file, scorers, given.get(file.resolve()), settings, recordings) for file in files]
     bootstrap = Bootstrap(resamples)
     benchmarks = tuple(_benchmark(group, reference, bootstrap) for group in grouped(runs, _known_classes))
     names = [benchmark.name for benchmark in benchmarks]
@@ -69,7 +74,13 @@ def compare(
     return benchmarks
 
 
-def _run(path: Path, scorers: Sequence[str], threshold: float | None, settings: Settings | None) -> Run:
+def _run(
+    path: Path,
+    scorers: Sequence[str],
+    threshold: float | None,
+    settings: Settings | None,
+    recordings: dict[Any, np.ndarray],
+) -> Run:
     scores = load_scores(path)
     try:
         compared = list(table_rows(scores, scorers).values())
@@ -89,9 +100,20 @@ def _run(path: Path, scorers: Sequence[str], threshold: float | None, settings: 
         else method
         for method in evaluation.methods
     )
-    light = replace(scores, sets=tuple(replace(part, outputs={}) for part in scores.sets))
-    fingerprints = {part.name: fingerprint(part) for part in (scores.known, *scores.with_role("unknown"))}
+    light = replace(scores, sets=tuple(_light(part, recordings) for part in scores.sets))
+    fingerprints = {part.name: fingerprint(part) for part in (light.known, *light.with_role("unknown"))}
     return Run(path, replace(evaluation, scores=light, methods=methods), fingerprints)
+
+
+def _light(part: ScoredSet, recordings: dict[Any, np.ndarray]) -> ScoredSet:
+    """The set without its bulky outputs. Fits of the same clips all take the first one's `recordings`.
+
+    Each fit finds near-duplicates with its own backbone, and paired tests must resample the same groups.
+    """
+    if not part.is_cross_validated:
+        return replace(part, outputs={})
+    groups = recordings.setdefault((*part.ids, *part.labels), part.groups)
+    return replace(part, groups=groups, outputs={"fold": part.outputs["fold"]})
 
 
 def _known_classes(run: Run) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from mpu_action.evaluation.evaluate import evaluate
@@ -16,12 +17,13 @@ def estimate_of(scores: Scores, result: MethodResult, warnings: Sequence[str]) -
     """`Recognizer.estimate`: JSON values, with shares from 0 to 1."""
     known = scores.known
     correct, recordings = result.answers[known.name].predictions == known.labels, len(set(known.groups))
+    by_class = {name: correct[known.labels == label] for label, name in enumerate(scores.class_names)}
     return {
         "accuracy": float(correct.mean()),
+        "mean_class_accuracy": fmean(right.mean() for right in by_class.values()),
         "recordings": recordings,
         "classes": {
-            name: {"clips": len(right := correct[known.labels == label]), "accuracy": float(right.mean())}
-            for label, name in enumerate(scores.class_names)
+            name: {"clips": len(right), "accuracy": float(right.mean())} for name, right in by_class.items()
         },
         "known_kept_range": list(kept_range(recordings, scores.keep)),
         "unknown": {

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from mpu_action.arrays import Arrays
+from mpu_action.backbones.base import Backbone
 from mpu_action.backbones.parts import columns_of
 from mpu_action.errors import some
 from mpu_action.evaluation.method import evaluate_method
@@ -26,7 +28,9 @@ def fit_model(
     examples: list[Example], unknown: list[Example], options: FitOptions, notes: Notes
 ) -> tuple[Model, Scores]:
     """The model, and the scores of its held-out answers. The `unknown` clips count in those alone."""
-    backbone, asked = options.make_backbone(), [example.label for example in examples]
+    asked = [example.label for example in examples]
+    screening.learnable(examples, asked, Notes(quiet=True))  # before any download
+    backbone = options.make_backbone()
     cache = FeatureCache(options.cache, backbone)
     with Workers() as workers:
         examples = screening.distinct(screening.readable(examples, cache, workers, notes), notes)
@@ -39,11 +43,22 @@ def fit_model(
     decoded = [example for example in examples if example.digest in embedded]
     examples = screening.learnable(decoded, [example.label for example in examples], notes)
     unknown = [example for example in unknown if example.digest in embedded]
+    return fit_embedded(examples, unknown, embedded, backbone, options, notes)
 
-    clips = [embedded[example.digest] for example in examples]
+
+def fit_embedded(
+    examples: list[Example],
+    unknown: list[Example],
+    embedded: dict[str, Arrays],
+    backbone: Backbone,
+    options: FitOptions,
+    notes: Notes,
+) -> tuple[Model, Scores]:
+    """The rest of `fit_model`. It takes the clips' features out of `embedded`, where they are by digest."""
+    clip_s = float(np.median([embedded[example.digest]["duration_s"] for example in examples]))
     class_names = tuple(sorted({example.label for example in examples}))
     labels = np.array([class_names.index(example.label) for example in examples])
-    vectors = np.stack([clip["features"] for clip in clips])
+    vectors = np.stack([embedded.pop(example.digest)["features"] for example in examples])
     parts = backbone.parts(vectors.shape[1])
     columns = columns_of(parts)
     groups = _recordings(examples, labels, vectors[:, columns[backbone.scene_part]], class_names, notes)
@@ -53,34 +68,41 @@ def fit_model(
             f"Too few clips to promise that {100 * options.keep:g}% of new known clips are kept: that takes "
             f"{samples_needed(options.keep)} separate recordings, and there are {recordings}."
         )
-    data = with_best_order_weight(data)
-    layer, terms = data.layer(), [{"scorer": "mpu", "weight": 1.0}, *backbone.distance_terms(columns)]
-    head = Head(EVIDENCE, layer, {"fusion": {"terms": terms}})
+    # The steps are the order weight, the final head, each fold's head, and the scorer.
+    with notes.bar("heads", 3 + len(data.recording_folds()) + len(data.class_folds()), unit="step") as bar:
+        data = with_best_order_weight(data)
+        bar.update()
+        layer, terms = data.layer(), [{"scorer": "mpu", "weight": 1.0}, *backbone.distance_terms(columns)]
+        bar.update()
+        head = Head(EVIDENCE, layer, {"fusion": {"terms": terms}})
 
-    sets = [scored_set("training clips", "train", examples, groups, head.outputs(clips))]
-    if unknown:
-        outputs = head.outputs([embedded[example.digest] for example in unknown])
-        sets.append(scored_set("unknown clips", "unknown", unknown, np.arange(len(unknown)), outputs))
-    held_out, folds = cross_validated_sets(data, sets[0], class_names)
-    scorer = scorer_named(options.scorer, head.scorer_settings)
-    scores = Scores(
-        class_names=class_names,
-        sets=(*sets, *held_out),
-        scorer=scorer.name,
-        methods={f"UCE + {scorer.title}": scorer.name},
-        evidence=EVIDENCE,
-        last_layer={"weight": layer.weight, "bias": layer.bias},
-        threshold_from="calibration",
-        keep=options.keep,
-        run={"method": "UCE", "backbone": backbone.name},
-        scorer_settings=head.scorer_settings,
-        folds=folds,
-    )
-    result = evaluate_method(scores, scorer.title, scorer.name)
+        sets = [
+            scored_set("training clips", "train", examples, groups, head.batch_outputs({"features": vectors}))
+        ]
+        if unknown:
+            outputs = head.outputs([embedded[example.digest] for example in unknown])
+            sets.append(scored_set("unknown clips", "unknown", unknown, np.arange(len(unknown)), outputs))
+        held_out, folds = cross_validated_sets(data, sets[0], class_names, bar.update)
+        scorer = scorer_named(options.scorer, head.scorer_settings)
+        scores = Scores(
+            class_names=class_names,
+            sets=(*sets, *held_out),
+            scorer=scorer.name,
+            methods={f"UCE + {scorer.title}": scorer.name},
+            evidence=EVIDENCE,
+            last_layer={"weight": layer.weight, "bias": layer.bias},
+            threshold_from="calibration",
+            keep=options.keep,
+            run={"method": "UCE", "backbone": backbone.name},
+            scorer_settings=head.scorer_settings,
+            folds=folds,
+        )
+        result = evaluate_method(scores, scorer.title, scorer.name)
+        bar.update()
     assert result.threshold is not None
     training = {
         "preset": options.preset,
-        "clip_s": float(np.median([clip["duration_s"] for clip in clips])),
+        "clip_s": clip_s,
         "order_weight": data.order_weight,
         "estimate": estimate_of(scores, result, notes.texts),
     }

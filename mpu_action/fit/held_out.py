@@ -1,7 +1,7 @@
 """The score file of a fit: the training clips, and how heads that had not seen them scored them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,14 +29,15 @@ def scored_set(
 
 
 def cross_validated_sets(
-    data: TrainingSet, train: ScoredSet, class_names: tuple[str, ...]
+    data: TrainingSet, train: ScoredSet, class_names: tuple[str, ...], on_head: Callable[[], object]
 ) -> tuple[list[ScoredSet], np.ndarray]:
     """The held-out clips and, given enough classes, the left-out actions; and `Scores.folds` for them."""
-    by_recording, by_class = data.recording_folds(), list(data.class_folds())
-    if sum(fold.known.sum() for fold in by_class) < 2 or not all(fold.trained_on.any() for fold in by_class):
-        by_class = []
+    by_recording, by_class = data.recording_folds(), data.class_folds()
     folds = [*by_recording, *by_class]
-    logits = np.stack([data.logits(fold) for fold in folds])
+    logits = np.empty((len(folds), len(data.labels), data.classes), np.float32)
+    for number, fold in enumerate(folds):
+        logits[number] = data.logits(fold)
+        on_head()
 
     def scored(name: str, role: Role, some: list[Fold], first: int) -> ScoredSet:
         masks = np.stack([fold.unknown if role == "unknown" else fold.known for fold in some])

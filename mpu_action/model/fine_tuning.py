@@ -57,14 +57,13 @@ class FrameBackbone(nn.Module):
         frozen_share: float = 0.0,
     ) -> None:
         super().__init__()
-        self.network = restore_backbone(network, {}).build_network()
+        backbone = restore_backbone(network, {})
+        self.network = backbone.build_network()
+        backbone.freeze(self.network, frozen_share)
         self.parts, self.clips_features = [Part(**each) for each in parts], clips_features
         self.width = sum(part.width for part in self.parts)
         self.register_buffer("centre", torch.zeros(self.width))
         self.register_buffer("scale", torch.ones(self.width))
-        parameters = list(self.network.parameters())
-        for parameter in parameters[: round(frozen_share * len(parameters))]:
-            parameter.requires_grad = False
 
     def train(self, mode: bool = True) -> "FrameBackbone":
         """Batch norm stays as it is, since the network sees one clip at a time."""

@@ -56,7 +56,10 @@ class Head:
 
     def outputs(self, clips: Sequence[Arrays]) -> Arrays:
         """What a scorer reads for N clips, from what the backbone gave for each."""
-        outputs = {name: np.stack([clip[name] for clip in clips]) for name in clips[0]}
+        return self.batch_outputs({name: np.stack([clip[name] for clip in clips]) for name in clips[0]})
+
+    def batch_outputs(self, outputs: Arrays) -> Arrays:
+        """The same from arrays with a row for each clip."""
         if self.layer is not None:
             outputs = self.layer(outputs["features"])
         if "probabilities" not in outputs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _PRESETS = {("facebook/dinov2-small", 1.0): "quality", ("facebook/dinov2-small",
 def parts_of_version_1(
     manifest: dict[str, Any], read: Callable[[str], Arrays], with_weights: bool
 ) -> tuple[Backbone, Head, Scorer]:
-    """`read` gives the arrays of "backbone" or "head". The manifest's `training` gains any preset."""
+    """`read` gives the arrays of "backbone" or "head". The manifest's `training` gains the newer keys."""
     old, layer = manifest["backbone"], None
     if old["kind"] == "image":
         record = {"kind": "motion", "name": old["name"], "settings": old["image"]}
@@ -41,6 +42,8 @@ def parts_of_version_1(
             "settings": {key: old[key] for key in ("model", "pipeline")},
         }
         backbone = restore_backbone(record, read("backbone") if with_weights else {})
+    if estimate := manifest["training"].get("estimate"):
+        estimate["mean_class_accuracy"] = fmean(each["accuracy"] for each in estimate["classes"].values())
     if manifest["head"]["kind"] == "fitted":
         return backbone, *_fitted(manifest["head"], read("head"), backbone)
     return backbone, *_tested(manifest["head"], read("head"), layer)

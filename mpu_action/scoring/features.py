@@ -1,31 +1,36 @@
 """Distances in feature space. Each takes features (N, D) and gives an uncertainty (N,)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 _ROWS_AT_ONCE = 512
+_MOST_AXES = 2048
 # Features have length 1, so this matters only when a class's samples do not differ at all.
 _SMALLEST_VARIANCE = 1e-12
 
 
 def unit_length(features: ArrayLike) -> np.ndarray:
     """The rows scaled to length 1, in float64. A row of zeros stays as it is."""
-    values = np.asarray(features, dtype=np.float64)
-    lengths = np.linalg.norm(values, axis=-1, keepdims=True)
-    return values / np.where(lengths > 0, lengths, 1)
+    values = np.asarray(features).astype(np.float64)
+    lengths = np.sqrt(np.einsum("...i,...i->...", values, values))[..., None]
+    values /= np.where(lengths > 0, lengths, 1)
+    return values
 
 
 @dataclass(frozen=True)
 class Mahalanobis:
     """Gaussians with one shared covariance, around each class's mean of the L2-normalised features.
 
-    The covariance is kept as its R ≤ min(N, D) principal axes, so few samples make a small model.
+    The covariance is kept as its R ≤ min(N, D) principal axes, so few samples of wide features make a small
+    model. Many samples of wide features keep a whitening matrix, which is far quicker to find.
     """
 
     means: np.ndarray  # (K, D), for the labels that occur, in ascending order
-    axes: np.ndarray  # (R, D), orthonormal
+    axes: np.ndarray  # (R, D): orthonormal, or that matrix in float32, with variances of 1
     variances: np.ndarray  # (R + 1,): along each axis, and last along every other direction
 
     @classmethod
@@ -34,26 +39,35 @@ class Mahalanobis:
         points = unit_length(features)
         classes, index = np.unique(np.asarray(labels), return_inverse=True)
         means = np.stack([points[index == number].mean(axis=0) for number in range(len(classes))])
-        residuals = points - means[index]
+        residuals, width = np.subtract(points, means[index], out=points), points.shape[1]
+        if len(residuals) >= width > _MOST_AXES:
+            return cls(means, _whitening(residuals, shrinkage), np.ones(width + 1))
         spectrum, axes = _principal_axes(residuals)
         if shrinkage is None:
-            shrinkage = _ledoit_wolf(residuals, spectrum)
-        sphere = spectrum.sum() / points.shape[1]
-        variances = (1 - shrinkage) * np.append(spectrum, 0) + shrinkage * sphere
+            shrinkage = _ledoit_wolf(residuals, spectrum.sum(), (spectrum**2).sum())
+        variances = (1 - shrinkage) * np.append(spectrum, 0) + shrinkage * spectrum.sum() / width
         return cls(means, axes, np.maximum(variances, _SMALLEST_VARIANCE))
 
     def distances(self, features: ArrayLike) -> np.ndarray:
         """The squared distance to each class's mean, (N, K)."""
-        means, axes = self.means.astype(np.float64), self.axes.astype(np.float64)
-        centre = means.mean(axis=0)
-        points, means = unit_length(features) - centre, means - centre
-        along, means_along = points @ axes.T, means @ axes.T
+        centre, means, axes, means_along = self._centred
+        points = unit_length(features) - centre
+        along = (points.astype(axes.dtype, copy=False) @ axes.T).astype(np.float64, copy=False)
         deviations = np.sqrt(self.variances[:-1], dtype=np.float64)
         distances = _squared_distances(along / deviations, means_along / deviations)
         if len(axes) < axes.shape[1]:
             across = _squared_distances(points, means) - _squared_distances(along, means_along)
             distances += np.maximum(across, 0) / self.variances[-1]
         return distances
+
+    @cached_property
+    def _centred(self) -> tuple[np.ndarray, ...]:
+        """The centre of the means, the means about it, the axes, and the means along those."""
+        # The distance across a few axes is a small difference, which needs float64.
+        axes = self.axes.astype(np.float64) if len(self.axes) < self.axes.shape[1] else self.axes
+        centre = self.means.mean(axis=0, dtype=np.float64)
+        means = self.means - centre
+        return centre, means, axes, (means.astype(axes.dtype) @ axes.T).astype(np.float64)
 
     def uncertainty(self, features: ArrayLike) -> np.ndarray:
         """The squared distance to the nearest class."""
@@ -153,11 +167,23 @@ def _principal_axes(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return squares / count, np.ascontiguousarray(axes)
 
 
-def _ledoit_wolf(residuals: np.ndarray, spectrum: np.ndarray) -> float:
-    """scikit-learn's estimate, from the eigenvalues at hand instead of two more D×D products."""
+def _whitening(residuals: np.ndarray, shrinkage: float | None) -> np.ndarray:
+    """The inverse (D, D) of the shrunk covariance's Cholesky factor."""
+    covariance, width = residuals.T @ residuals / len(residuals), residuals.shape[1]
+    trace = np.trace(covariance)
+    if shrinkage is None:
+        shrinkage = _ledoit_wolf(residuals, trace, np.vdot(covariance, covariance))
+    covariance *= 1 - shrinkage
+    covariance.flat[:: width + 1] += max(shrinkage * trace / width, _SMALLEST_VARIANCE)
+    factor = scipy.linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+    inverse, _ = scipy.linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)
+    return inverse.astype(np.float32, order="C")
+
+
+def _ledoit_wolf(residuals: np.ndarray, trace: float, squared_norm: float) -> float:
+    """scikit-learn's estimate, from the covariance's trace and norm instead of two more D×D products."""
     count, width = residuals.shape
-    squared_norm = (spectrum**2).sum()
-    from_sphere = squared_norm - spectrum.sum() ** 2 / width
-    noise = (((residuals**2).sum(axis=1) ** 2).mean() - squared_norm) / count
+    from_sphere = squared_norm - trace**2 / width
+    noise = ((np.einsum("ij,ij->i", residuals, residuals) ** 2).mean() - squared_norm) / count
     # Two samples of one class give an estimate of 0, for a covariance that is singular.
     return float(np.clip(noise / from_sphere, 1e-4, 1)) if from_sphere > 0 else 1.0

@@ -89,12 +89,14 @@ class Scorer(ABC):
             return self._once(scores, "train", lambda: self._cross_fitted(scores, part))
         return self.uncertainty(outputs_of(scores, part))
 
-    def _fitted(self, scores: Scores, rows: _Rows = _ALL, classes: _Rows = _ALL) -> "Scorer":
+    def _fitted(
+        self, scores: Scores, rows: _Rows = _ALL, classes: _Rows = _ALL, centre: Any = None
+    ) -> "Scorer":
         if not self.learns_from:
             return self
         (train,) = scores.with_role("train")
         layer = {name: values[classes] for name, values in scores.last_layer.items()}
-        samples = {**outputs_of(scores, train, rows, classes), "labels": train.labels[rows]}
+        samples = {**outputs_of(scores, train, rows, classes, centre), "labels": train.labels[rows]}
         return replace(self, state=self.learn(samples | layer))
 
     def _cross_fitted(self, scores: Scores, train: ScoredSet) -> np.ndarray:
@@ -107,14 +109,17 @@ class Scorer(ABC):
     def _cross_validated(self, scores: Scores) -> Arrays:
         """The uncertainty of each cross-validated set, from a fit to the samples of each fold's head."""
         assert scores.folds is not None
+        (train,) = scores.with_role("train")
         parts = [part for part in scores.sets if part.is_cross_validated]
         found = {part.name: np.empty(len(part.ids)) for part in parts}
         for fold, rows in enumerate(scores.folds):
-            classes = np.unique(scores.with_role("train")[0].labels[rows])
-            fitted = self._fitted(scores, rows, classes)
+            # As the fold's head did. A centre that includes the held-out samples would set them too far out.
+            centre = train.outputs["features"].mean(axis=0, where=rows[:, None]) if self.learns_from else None
+            classes = np.unique(train.labels[rows])
+            fitted = self._fitted(scores, rows, classes, centre)
             for part in parts:
                 if (out := part.outputs["fold"] == fold).any():
-                    found[part.name][out] = fitted.uncertainty(outputs_of(scores, part, out, classes))
+                    found[part.name][out] = fitted.uncertainty(outputs_of(scores, part, out, classes, centre))
         return found
 
     def _once(self, scores: Scores, step: str, compute: Callable[[], Any]) -> Any:
@@ -145,14 +150,16 @@ class _Stored(Scorer):
 
 
 STORED = _Stored.name
+# Those that no command offers, since they make sense only for certain files or as a term of fusion.
+UNLISTED_SCORERS: dict[str, type[Scorer]] = {STORED: _Stored}
 
 
 def scorer_named(name: str, scorer_settings: Mapping[str, Any] | None = None) -> Scorer:
     """A scorer that is not yet fitted, with the settings that `scorer_settings` holds under its name."""
-    if name != STORED and name not in SCORERS:
+    if (scorer := SCORERS.get(name) or UNLISTED_SCORERS.get(name)) is None:
         raise InputError(f"there is no scorer {name!r}; choose from {', '.join(SCORERS)}")
     try:
-        return SCORERS.get(name, _Stored)(**(scorer_settings or {}).get(name, {}))
+        return scorer(**(scorer_settings or {}).get(name, {}))
     except (TypeError, ValueError) as error:
         raise InputError(f"the settings of the scorer {name!r} are wrong: {error}") from None
 
@@ -163,9 +170,13 @@ def applicable_scorers(scores: Scores) -> list[str]:
     return [name for name in names if not scorer_named(name, scores.scorer_settings).lacks(scores)]
 
 
-def outputs_of(scores: Scores, part: ScoredSet, rows: _Rows = _ALL, classes: _Rows = _ALL) -> Arrays:
-    """A set's outputs as scorers read them, for some of its rows and with the logits of some classes."""
+def outputs_of(
+    scores: Scores, part: ScoredSet, rows: _Rows = _ALL, classes: _Rows = _ALL, centre: Any = None
+) -> Arrays:
+    """A set's outputs as scorers read them: some rows, some classes' logits, features about a centre."""
     outputs = {name: values[rows] for name, values in part.outputs.items()}
+    if centre is not None:
+        outputs["features"] = outputs["features"] - centre
     if "logits" in outputs:
         outputs["logits"] = outputs["logits"][:, classes]
     if "prediction" in outputs:  # DEAR's files have no array whose width tells K

@@ -164,7 +164,7 @@ class _FeatureDistance(Scorer):
                 raise InputError(f"the columns {self.columns} lie beyond the {points.shape[1]} features")
             points = points[:, slice(*self.columns)]
         if self.constant_coordinate:
-            points = np.column_stack([points, np.full(len(points), self.constant_coordinate)])
+            points = np.column_stack([points, np.full(len(points), self.constant_coordinate, points.dtype)])
         return points
 
 

@@ -18,7 +18,7 @@ REAL_DINOV2 = pretrained.dinov2
 
 @pytest.fixture(scope="package", autouse=True)
 def tiny_backbone():
-    """A small transformer with random weights in place of DINOv2."""
+    """A small transformer with random weights in place of DINOv2, and the preset that needs no other."""
     torch.manual_seed(0)
     weights = as_arrays(timm.create_model("test_vit", num_classes=0).state_dict())
 
@@ -28,6 +28,8 @@ def tiny_backbone():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pretrained, "dinov2", tiny)
+        for module in ("recognizer", "discover.next_command"):  # test_best_preset.py tests the real default
+            patch.setattr(f"mpu_action.{module}.DEFAULT_PRESET", "quality")
         yield
 
 

@@ -5,9 +5,9 @@ import torch
 from mpu_action import Recognizer
 from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.backbones.motion.descriptor import descriptor, descriptor_parts
-from mpu_action.backbones.parts import clip_norms, columns_of
+from mpu_action.backbones.parts import Part, clip_norms, columns_of
 from mpu_action.evidential import uce_loss
-from mpu_action.fit.cross_validation import EVIDENCE
+from mpu_action.fit.cross_validation import EVIDENCE, TrainingSet
 from mpu_action.fit.recordings import find_recordings
 from mpu_action.fit.uce_layer import WEIGHT_DECAY, train_layer
 from mpu_action.scoring.thresholds import conformal_threshold, samples_needed
@@ -98,3 +98,31 @@ def test_going_further_out_gives_the_head_nothing_more(rng):
     points = rng.normal(size=(1, WIDTH))
     np.testing.assert_allclose(clip_norms(100 * points, PARTS), clip_norms(points, PARTS))
     np.testing.assert_allclose(clip_norms(points / 1e4, PARTS), points / 1e4)
+
+
+def test_rare_actions_get_a_bias_that_balanced_data_does_not_notice(rng, monkeypatch):
+    centres, parts = 0.2 * rng.normal(size=(6, 400)), (Part("features", 400),)
+
+    def clips(counts):
+        labels = np.repeat(np.arange(6), counts)
+        return (centres[labels] + rng.normal(size=(len(labels), 400))).astype(np.float32), labels
+
+    (vectors, labels), (new, truth) = clips([60, 60, 3, 3, 3, 3]), clips([100] * 6)
+
+    def accuracies(rows):
+        layer = TrainingSet(vectors[rows], labels[rows], rows, parts).layer()
+        right = layer(new)["logits"].argmax(axis=1) == truth
+        return right[truth < 2].mean(), right[truth >= 2].mean()
+
+    uneven, even = np.arange(132), np.r_[0:3, 60:63, 120:132]
+    (common, rare), balanced = accuracies(uneven), accuracies(even)
+    monkeypatch.setattr("mpu_action.fit.cross_validation._RARE_CLASS_BIAS", 0)
+    assert rare > accuracies(uneven)[1] + 0.2 and common > 0.9 and balanced == accuracies(even)
+
+
+def test_many_clips_train_the_same_layer_in_float32(rng, monkeypatch):
+    labels = np.arange(30) % 3
+    features = (rng.normal(size=(30, 60)) + np.eye(3, 60)[labels]) / 8
+    exact = train_layer(features, labels, 3, 1)
+    monkeypatch.setattr("mpu_action.fit.uce_layer._MOST_EIGENVECTORS", 0)
+    np.testing.assert_allclose(train_layer(features, labels, 3, 1)[0], exact[0], atol=0.02)

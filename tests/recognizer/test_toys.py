@@ -34,7 +34,7 @@ def test_fit_predict_timeline_export_evaluate_and_fine_tune(
     def predicted(*arguments):
         return list(map(json.loads, lines("predict", model, *arguments, "--json")))
 
-    lines("fit", sorted_clips, "--backbone", "toy", "--scorer", "nearest_mean", "--out", model)
+    lines("fit", sorted_clips, "--backbone", "someone/toy", "--scorer", "nearest_mean", "--out", model)
     clips = [*new_clips, prepared / "videos/still"]
     answers, segments = predicted(*clips), predicted(video, "--timeline")
     assert [each["closest"] for each in answers[:-2]] == [clip.parent.name for clip in new_clips]

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -20,7 +22,7 @@ def test_mahalanobis_and_rmds_match_the_dense_ledoit_wolf_covariance(count, widt
     model = Mahalanobis.fit(features, labels)
     assert model.distances(queries) == pytest.approx(expected, rel=1e-8)
     assert len(model.axes) == min(count - 3, width)
-    stored = Mahalanobis(**{name: array.astype(np.float32) for name, array in vars(model).items()})
+    stored = Mahalanobis(**{name: array.astype(np.float32) for name, array in asdict(model).items()})
     assert stored.uncertainty(queries) == pytest.approx(expected.min(axis=1), rel=1e-4)
 
     total = covariance + np.cov(means[labels].T, bias=True)
@@ -40,3 +42,19 @@ def test_mahalanobis_orders_sensibly_with_next_to_no_data(labels):
 
 def test_the_neighbour_count_scales_with_the_training_set():
     assert [NearestNeighbours.fit(np.ones((count, 2))).k for count in (337, 9537, 50_000)] == [1, 10, 50]
+
+
+def test_whitening_wide_features_gives_the_distances_of_the_principal_axes(monkeypatch):
+    rng, labels = np.random.default_rng(0), np.arange(200) % 4
+    features = rng.normal(size=(250, 40)) @ rng.normal(size=(40, 40))
+    expected = [
+        each.fit(features[:200], labels).uncertainty(features[200:])
+        for each in (Mahalanobis, RelativeMahalanobis)
+    ]
+    monkeypatch.setattr("mpu_action.scoring.features._MOST_AXES", 10)
+    assert Mahalanobis.fit(features[:200], labels).axes.dtype == np.float32
+    found = [
+        each.fit(features[:200], labels).uncertainty(features[200:])
+        for each in (Mahalanobis, RelativeMahalanobis)
+    ]
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4)

@@ -200,3 +200,12 @@ def test_folds_keep_recordings_whole_and_spread_each_class():
     folds = group_folds(recordings.astype(str), recordings % 3)
     assert all(len(set(folds[recordings == each])) == 1 for each in range(15))
     assert all(set(folds[recordings % 3 == label]) == set(range(5)) for label in range(3))
+
+
+def test_stillness_has_a_floor_for_each_class_that_moves():
+    scorer = scorer_named("stillness", {"stillness": {"column": 0, "highest_floor": 1.0}})
+    amounts, labels = np.array([[0.2, 0.5, 0.6, 1, 2, 3, 8, 9, 9]]).T, np.repeat(range(3), 3)
+    state = scorer.learn({"features": amounts, "labels": labels, "logits": np.eye(3)[labels]})
+    assert state["floors"].tolist() == [0, 0.7, 1]
+    outputs = {"features": np.full((3, 1), 0.8), "logits": np.eye(3)}
+    assert replace(scorer, state=state).uncertainty(outputs).tolist() == [0, 0, 1]

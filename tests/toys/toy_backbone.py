@@ -35,7 +35,7 @@ class ToyBackbone(Backbone[ToySettings]):
 
     @classmethod
     def from_name(cls, name):
-        if name != "toy":
+        if name != "someone/toy":
             return None
         weight = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
         return cls(

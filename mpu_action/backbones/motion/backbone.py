@@ -10,11 +10,11 @@ import numpy as np
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone, Graph, Settings, ViewChooser, register_backbone
 from mpu_action.backbones.engines import Session
-from mpu_action.backbones.motion.descriptor import appearance_distance, descriptor, descriptor_parts
+from mpu_action.backbones.motion.descriptor import descriptor, descriptor_parts
 from mpu_action.backbones.motion.inputs import MotionSettings, network_inputs
 from mpu_action.backbones.motion.moments import MOMENTS_PER_CLIP
 from mpu_action.backbones.motion.picking import Triple, as_clip, pick_moments
-from mpu_action.backbones.parts import Part
+from mpu_action.backbones.parts import Part, distance_term
 from mpu_action.backbones.windows import Place, Shots
 from mpu_action.errors import require_opencv
 from mpu_action.video.clips import Clip, safe_short_side
@@ -30,7 +30,8 @@ class DescriptorBackbone(Backbone[Settings]):
         return descriptor_parts(width)
 
     def distance_terms(self, columns: Mapping[str, slice]) -> list[dict[str, Any]]:
-        return [appearance_distance(columns)]
+        # Flow varies too much between known clips to mark an unknown one, so this is on appearance alone.
+        return [distance_term(columns["look"].start, columns["change"].stop)]
 
 
 @register_backbone

@@ -72,12 +72,6 @@ def descriptor_parts(width: int) -> tuple[Part, ...]:
     return tuple(Part(name, widths[name], VARIANCES[name], name in _ORDERED) for name in VARIANCES)
 
 
-def appearance_distance(columns: Mapping[str, slice]) -> dict[str, Any]:
-    """The descriptor's term in fusion. Flow varies too much between known clips to mark an unknown one."""
-    appearance = [columns["look"].start, columns["change"].stop]
-    return {"scorer": "mahalanobis", "weight": 0.5, "columns": appearance, "constant_coordinate": 30.0}
-
-
 def _either_way(cells: Any, xp: Any) -> Any:
     """The flow down, up and sideways in each cell, which is the same for a clip and its mirror image."""
     grid = cells.reshape(-1, GRID, GRID, 4)

@@ -1,6 +1,7 @@
 """A moment is one frame and the optical flow into and out of it. It does not depend on other moments."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,28 @@ def size_with_area(height: int, width: int, pixels: int, multiple: int) -> tuple
     return rows * multiple, columns * multiple
 
 
+def flow_step(clip: Clip) -> int:
+    """How many frames apart the two of a flow are."""
+    return max(1, round(FLOW_STEP_S * clip.fps))
+
+
+def flow_greys(pictures: np.ndarray) -> list[np.ndarray]:
+    """RGB frames in grey, at the size that flow is measured at."""
+    import cv2
+
+    height, width = size_with_area(pictures.shape[1], pictures.shape[2], _FLOW_PIXELS, 8)
+    greys = (cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures)
+    return [cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA) for grey in greys]
+
+
+def flow_search() -> Any:
+    import cv2
+
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    return search
+
+
 def read_moments(clip: Clip, short_side: int, numbers: np.ndarray | None = None) -> Moments:
     """The moments at these frame numbers, by default spread over the clip. Flow is in pixels per step."""
     import cv2
@@ -57,24 +80,19 @@ def read_moments(clip: Clip, short_side: int, numbers: np.ndarray | None = None)
     if isinstance(clip, PickedFrames):
         pictures, places, ticks = clip.pictures, clip.triples[numbers], clip.times_s
     else:
-        step = max(1, round(FLOW_STEP_S * clip.fps))
+        step = flow_step(clip)
         triples = np.clip(numbers[:, None] + [-step, 0, step], 0, clip.frame_count - 1)
         ticks, places = np.unique(triples, return_inverse=True)
         places = places.reshape(triples.shape)
         pictures = read_scaled(clip, ticks.tolist(), short_side)
 
-    height, width = size_with_area(pictures.shape[1], pictures.shape[2], _FLOW_PIXELS, 8)
-    greys = [
-        cv2.resize(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), (width, height), interpolation=cv2.INTER_AREA)
-        for picture in pictures
-    ]
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    search.setFinestScale(0)
+    greys, search = flow_greys(pictures), flow_search()
+    height, width = greys[0].shape
     flow = np.zeros((len(numbers), 2, height // 2, width // 2, 2), np.float32)
     for moment, side in np.ndindex(len(numbers), 2):
         first, second = places[moment, side : side + 2]
         if first != second:
-            dense = search.calc(greys[first], greys[second], None)  # type: ignore[call-overload]
+            dense = search.calc(greys[first], greys[second], None)
             steps = (ticks[second] - ticks[first]) / clip.fps / FLOW_STEP_S
             flow[moment, side] = cv2.resize(dense, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) / steps
     drift = np.median(flow[:, :, ::2, ::2], axis=(2, 3))

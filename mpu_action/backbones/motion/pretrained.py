@@ -7,6 +7,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from mpu_action.arrays import Arrays, add_prefix
+from mpu_action.backbones.hub import download, no_weights
 from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.backbones.motion.inputs import MotionSettings
 from mpu_action.errors import InputError
@@ -34,7 +35,7 @@ def image_network(name: str) -> MotionBackbone:
 
 def dinov2(name: str, patch_share: float = 1.0) -> MotionBackbone:
     """The motion backbone on Meta's published weights, renamed for timm's architecture."""
-    published, weights = load_file(_download(name)), {}
+    published, weights = load_file(download(name, "model.safetensors")), {}
     for key, values in published.items():
         if any(part in key for part in ("mask_token", ".key.", ".value.")):
             continue
@@ -62,7 +63,7 @@ def from_timm(name: str) -> MotionBackbone:
     try:
         model: Any = timm.create_model(name, pretrained=True, num_classes=0)
     except Exception as error:
-        raise _no_weights(name, error) from None
+        raise no_weights(name, error) from None
     config = model.pretrained_cfg
     shape: dict[str, Any] = {"pixels": 224 * 224, "side_multiple": 32}
     if is_plain_transformer(model):
@@ -79,20 +80,3 @@ def from_timm(name: str) -> MotionBackbone:
 
 def motion_backbone(name: str, settings: MotionSettings, timm_weights: Arrays) -> MotionBackbone:
     return MotionBackbone(name, settings, add_prefix("timm.", timm_weights))
-
-
-def _download(name: str) -> str:
-    """The path of a model's weights. Once they are on this machine, the hub is not asked again."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    if isinstance(cached := try_to_load_from_cache(name, "model.safetensors"), str):
-        return cached
-    try:
-        return hf_hub_download(name, "model.safetensors")
-    except Exception as error:
-        raise _no_weights(name, error) from None
-
-
-def _no_weights(name: str, error: Exception) -> InputError:
-    cause = str(error).strip().partition("\n")[0]
-    return InputError(f"cannot get the pretrained weights of {name} from Hugging Face: {cause}")

@@ -1,0 +1,1 @@
+"""Two backbones joined into one."""

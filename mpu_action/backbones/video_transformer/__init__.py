@@ -1,0 +1,1 @@
+"""Hugging Face's video models as backbones: X-CLIP, VideoMAE, TimeSformer, ViViT and V-JEPA 2."""
