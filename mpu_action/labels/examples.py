@@ -63,7 +63,7 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
 
 
 def unlabelled_examples(videos: Any, fps: float, note: Notes | None = None) -> list[Example]:
-    """Examples labelled by their folder's name. `on_error` is called for a folder that gives no video."""
+    """Examples labelled by their folder's name. `note` is called for a folder that gives no video."""
     examples = []
     for number, video in enumerate(each_video(videos, fps)):
         if isinstance(video, VideoError):

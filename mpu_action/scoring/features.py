@@ -39,7 +39,9 @@ class Mahalanobis:
         points = unit_length(features)
         classes, index = np.unique(np.asarray(labels), return_inverse=True)
         means = np.stack([points[index == number].mean(axis=0) for number in range(len(classes))])
-        residuals, width = np.subtract(points, means[index], out=points), points.shape[1]
+        residuals, width = points, points.shape[1]
+        for number, mean in enumerate(means):  # in place, as a second copy may not fit in memory
+            residuals[index == number] -= mean
         if len(residuals) >= width > _MOST_AXES:
             return cls(means, _whitening(residuals, shrinkage), np.ones(width + 1))
         spectrum, axes = _principal_axes(residuals)
@@ -169,7 +171,8 @@ def _principal_axes(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _whitening(residuals: np.ndarray, shrinkage: float | None) -> np.ndarray:
     """The inverse (D, D) of the shrunk covariance's Cholesky factor."""
-    covariance, width = residuals.T @ residuals / len(residuals), residuals.shape[1]
+    covariance, width = residuals.T @ residuals, residuals.shape[1]
+    covariance /= len(residuals)
     trace = np.trace(covariance)
     if shrinkage is None:
         shrinkage = _ledoit_wolf(residuals, trace, np.vdot(covariance, covariance))
