@@ -86,9 +86,13 @@ class Backbone(ABC, Generic[Settings]):
         """The terms that fusion adds to MPU, given the columns of each part."""
         return [distance_term(0, max(each.stop for each in columns.values()))]
 
-    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
-        """How well each name fits each vector (N, M), from a backbone that has learnt from text."""
-        return None
+    def ranks_names(self) -> bool:
+        """Whether it has learnt from text, and so has `name_scores`."""
+        return False
+
+    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """How well each name fits each vector, (N, M)."""
+        raise NotImplementedError
 
     def start(self, device: str | None = None) -> None:
         """Get ready to `embed`. Torch runs on `device`, by default a GPU if there is one."""

@@ -28,17 +28,17 @@ def with_suggestions(
     """Offer each numbered group the best few of `names`, which are by default Kinetics-400's actions."""
     if not any(group.number for group in discovery.groups):
         return discovery
+    if not backbone.ranks_names():
+        if names:
+            note(
+                "No names are suggested: only a model with X-CLIP, as the default preset has, can rank them."
+            )
+        return discovery
     offered = names or _kinetics_actions()
     try:
         scores = backbone.name_scores(np.stack([group.vector for group in discovery.groups]), offered)
     except InputError as error:
         note(f"No names are suggested: {error}.")
-        return discovery
-    if scores is None:
-        if names:
-            note(
-                "No names are suggested: only a model with X-CLIP, as the default preset has, can rank them."
-            )
         return discovery
     groups = (
         replace(group, suggestions=tuple(offered[each] for each in best)) if group.number else group

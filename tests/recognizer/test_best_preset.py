@@ -114,6 +114,7 @@ def unsorted(tmp_path):
 
 
 def test_discover_suggests_names_but_fills_no_label(best, unsorted, command, tmp_path, monkeypatch):
+    monkeypatch.setattr(VideoTransformerBackbone, "ranks_names", lambda _: True)
     monkeypatch.setattr(
         VideoTransformerBackbone,
         "name_scores",
@@ -147,6 +148,7 @@ def test_without_a_text_tower_discover_says_so_and_goes_on(best, unsorted, comma
     def offline(*_):
         raise InputError("no network")
 
+    monkeypatch.setattr(VideoTransformerBackbone, "ranks_names", lambda _: True)
     monkeypatch.setattr(VideoTransformerBackbone, "name_scores", offline)
     status, _, warning = command("discover", best, unsorted, "--out", tmp_path / "b")
     assert status == 0 and "No names are suggested: no network" in warning

@@ -103,7 +103,7 @@ def test_a_larger_group_joins_a_known_class_and_does_not_rename_it(sheet, tmp_pa
         ({"all 4 clips": "#NAME?"}, lambda rows: rows, "line 2: .* took it for a formula"),
         (
             TYPED,
-            lambda rows: [*rows, ["1", "run", "", "all 9 clips"]],
+            lambda rows: [*rows, ["1", "run", "", "", "all 9 clips"]],
             "'Café' on line 2 and 'run' on line 11",
         ),
         (TYPED, lambda rows: [rows[0], ["", *rows[1][1:]], *rows[2:]], "line 2: the number of the group"),

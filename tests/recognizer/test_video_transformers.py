@@ -9,6 +9,7 @@ from tiny_video_models import MODELS, save_tiny_model
 from mpu_action import Recognizer
 from mpu_action.backbones.catalogue import backbone_named
 from mpu_action.backbones.presets import XCLIP
+from mpu_action.backbones.video_transformer.network import _NoRandomWeights
 from mpu_action.errors import InputError
 from mpu_action.video.clips import Frames, spread_evenly
 from mpu_action.video.reader import VideoReader
@@ -54,6 +55,12 @@ def test_each_model_is_fitted_saved_and_exported(model_type, sorted_clips, new_c
         for each in ("openvino", "torch")
     )
     assert ours[0].uncertainty == pytest.approx(theirs[0].uncertainty, rel=0.01, abs=0.02)
+
+
+def test_a_skipped_draw_leaves_nothing_that_would_be_drawn_again_for_ever():
+    with _NoRandomWeights():
+        assert not torch.full((4,), 9.0).normal_().any()
+        assert not torch.nn.init.trunc_normal_(torch.nn.Parameter(torch.full((4,), 9.0))).isnan().any()
 
 
 def test_a_config_cannot_name_code_to_fetch(tmp_path):

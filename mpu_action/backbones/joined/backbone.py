@@ -83,7 +83,10 @@ class JoinedBackbone(Backbone[JoinedSettings]):
             },
         ]
 
-    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
+    def ranks_names(self) -> bool:
+        return self.members["first"].ranks_names()
+
+    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray:
         return self.members["first"].name_scores(vectors[:, : self.settings.first_width], names)
 
     def start(self, device: str | None = None) -> None:

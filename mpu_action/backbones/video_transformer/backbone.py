@@ -71,10 +71,11 @@ class VideoTransformerBackbone(Backbone[VideoTransformerSettings]):
 
         return VideoTransformer(self.settings.config, self.settings.gain, self.settings.offset)
 
-    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
+    def ranks_names(self) -> bool:
         # A model's folder holds no text tower, and must not choose what is downloaded in its place.
-        if self.name != XCLIP:
-            return None
+        return self.name == XCLIP
+
+    def name_scores(self, vectors: np.ndarray, names: Sequence[str]) -> np.ndarray:
         from mpu_action.backbones.video_transformer.pretrained import embed_texts
 
         for file_name in ("tokenizer.json", "tokenizer_config.json"):

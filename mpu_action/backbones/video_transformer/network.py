@@ -34,7 +34,9 @@ class _NoRandomWeights(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
-            return args[0] if args else kwargs["tensor"]
+            tensor = args[0] if args else kwargs["tensor"]
+            tensor.detach().zero_()  # `trunc_normal_` draws again for as long as a value is out of range
+            return tensor
         return function(*args, **(kwargs or {}))
 
 
