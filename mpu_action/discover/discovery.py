@@ -89,6 +89,6 @@ def _groups(
     for number in sorted(set(numbers.tolist()), key=lambda number: (number == 0, number)):
         members = np.flatnonzero(numbers == number)
         ordered = members[typical_first(points[members])]
-        mean = np.mean([vectors[each] for each in members], axis=0)
+        mean = np.mean([vectors[each] for each in members.tolist()], axis=0)
         groups.append(Group(number or None, tuple(clips[each] for each in ordered), mean))
     return tuple(groups)

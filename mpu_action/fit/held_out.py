@@ -42,7 +42,11 @@ def cross_validated_sets(
     def scored(name: str, role: Role, some: list[Fold], first: int) -> ScoredSet:
         masks = np.stack([fold.unknown if role == "unknown" else fold.known for fold in some])
         rows, numbers = np.nonzero(masks.T)
-        outputs = {"train_row": rows, "fold": numbers + first, "logits": logits[numbers + first, rows]}
+        outputs: Arrays = {
+            "train_row": rows,
+            "fold": numbers + first,
+            "logits": logits[numbers + first, rows],
+        }
         outputs["probabilities"] = softmax(EVIDENCE.log_alpha(outputs["logits"]))
         part = train if len(rows) == len(train.ids) else train.take(rows)
         names = class_names if role == "unknown" else ()

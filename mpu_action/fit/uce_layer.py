@@ -16,7 +16,7 @@ def train_layer(
     count, width = features.shape
     # The best weights are a sum of the samples, so few samples of wide features make a small problem.
     few = count < min(width, _MOST_EIGENVECTORS)
-    points = features.astype(np.float64 if few else np.float32, copy=False)
+    points: np.ndarray = features.astype(np.float64 if few else np.float32, copy=False)
     if few:
         squares, vectors = np.linalg.eigh(points @ points.T)
         real = squares > 1e-9

@@ -112,7 +112,8 @@ class JoinedBackbone(Backbone[JoinedSettings]):
         return Graph(JoinedNetwork({name: graph.module for name, graph in graphs.items()}), free_sides)
 
     def _inputs(self, clip: Clip, method: Callable[[Backbone], Callable[[Clip], Arrays]]) -> Arrays:
-        corrected, inputs = CorrectedClip(clip), {}
+        corrected = CorrectedClip(clip)
+        inputs: Arrays = {}
         for name, member in self.members.items():
             inputs |= add_prefix(f"{name}.", method(member)(corrected))
         return inputs | {"own_motion": _own_motion(corrected)}

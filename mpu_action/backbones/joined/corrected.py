@@ -51,7 +51,7 @@ def _bar_share(lit_shares: np.ndarray) -> float:
 def _exposure_curve(frames: np.ndarray) -> np.ndarray:
     """The new value (256,) of each level: a gain up to nearly white, then a gamma that lifts a dark mean."""
     shares = np.bincount(frames.ravel(), minlength=256) / frames.size
-    brightest = np.searchsorted(shares.cumsum(), 0.99)
+    brightest = int(np.searchsorted(shares.cumsum(), 0.99))
     gained = (np.arange(256) / 255 * np.clip(_WHITE / max(brightest, 1), 1, _MOST_GAIN)).clip(max=1)
     curves = gained ** _EXPONENTS[:, None]
     return np.rint(255 * curves[np.abs(curves @ shares - _MEAN).argmin()]).astype(np.uint8)
