@@ -100,7 +100,8 @@ def test_a_score_file():
 
 def test_the_score_file_of_a_fit_gives_the_threshold_of_its_model():
     assert evaluate(load_scores("scores_v2.npz")).main.threshold == pytest.approx(
-        ANSWERS["fitted_model_v2"][0]["threshold"]
+        ANSWERS["fitted_model_v2"][0]["threshold"],
+        rel=1e-3,  # the folds' distances are found anew, from features in float32
     )
 
 
