@@ -15,7 +15,7 @@ from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.shots import shots
 from mpu_action.video.sources import Video
-from mpu_action.video.stream import ArrayStream, Stream, TimedFrame
+from mpu_action.video.stream import ClipStream, Stream, TimedFrame
 from mpu_action.video.workers import Workers
 
 _SHORTEST_SHOT = 0.25  # in windows
@@ -28,7 +28,7 @@ def timeline(model: Model, workers: Workers, video: Video, quiet: bool) -> Itera
         Notes(quiet)(f"The model does not say how long its clips were, so windows last {window_s:g} s.")
     # A reader of its own: an interrupted one is of no further use, and the caller may predict meanwhile.
     with closing(IsolatedReader()) as reader:
-        stream = ArrayStream(video) if isinstance(video, Frames) else reader.stream(video)
+        stream = ClipStream(video) if isinstance(video, Frames) else reader.stream(video)
         model.backbone.start()
         total_s = math.ceil(stream.stated_s or 0)
         with tqdm(disable=True) if quiet else progress_bar("timeline", total_s, "s") as bar:

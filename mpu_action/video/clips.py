@@ -9,6 +9,8 @@ import numpy as np
 from mpu_action.errors import InputError
 from mpu_action.video.pictures import PictureConverter
 
+ASSUMED_FPS = 25.0  # of a video that states no rate; FFmpeg assumes the same
+
 
 class Clip(Protocol):
     """Frames that can be read by number, as from a `VideoReader`."""

@@ -10,11 +10,11 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
+from mpu_action.video.clips import ASSUMED_FPS
 from mpu_action.video.errors import VideoError
 from mpu_action.video.truncation import declared_length
 
 _MAX_WIDTH, _MAX_HEIGHT = 8192, 4320
-_DEFAULT_FPS = 25.0  # FFmpeg's choice for streams that state none
 _THREADED_FROM_PIXELS = 1280 * 720  # below this, starting threads costs more than they save
 
 # FFmpeg would also play text files, and playlists that point at other files or hosts.
@@ -48,6 +48,11 @@ def check_file(path: Path, whole: bool = True) -> None:
         )
 
 
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > _MAX_WIDTH * _MAX_HEIGHT or max(width, height) > _MAX_WIDTH:
+        raise VideoError(path, f"its {width}×{height} frames are larger than 8K ({_MAX_WIDTH}×{_MAX_HEIGHT})")
+
+
 def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
     """Open a file at its start, with its first video stream. The caller closes the container."""
     try:
@@ -63,7 +68,7 @@ def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
 
 
 def stated_fps(stream: VideoStream) -> float:
-    return float(stream.average_rate or stream.guessed_rate or _DEFAULT_FPS)
+    return float(stream.average_rate or stream.guessed_rate or ASSUMED_FPS)
 
 
 @contextmanager
@@ -82,12 +87,9 @@ def _video_stream(path: Path, container: InputContainer) -> VideoStream:
     codec = stream.codec_context
     if codec is None:
         raise VideoError(path, "there is no decoder for its video codec")
-    pixels = codec.width * codec.height
-    if pixels > _MAX_WIDTH * _MAX_HEIGHT or max(codec.width, codec.height) > _MAX_WIDTH:
-        size = f"{codec.width}×{codec.height}"
-        raise VideoError(path, f"its {size} frames are larger than 8K ({_MAX_WIDTH}×{_MAX_HEIGHT})")
+    check_size(path, codec.width, codec.height)
     # For a header that understates the size. The decoder counts each row's padding too.
     codec.options = {"max_pixels": str((_MAX_WIDTH + 128) * (_MAX_HEIGHT + 128))}
     codec.thread_type = "AUTO"
-    codec.thread_count = 0 if pixels >= _THREADED_FROM_PIXELS else 1
+    codec.thread_count = 0 if codec.width * codec.height >= _THREADED_FROM_PIXELS else 1
     return stream

@@ -16,7 +16,7 @@ import numpy as np
 
 from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.reader import VideoReader
-from mpu_action.video.stream import FileStream, TimedFrame
+from mpu_action.video.stream import TimedFrame, open_stream
 
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
@@ -58,7 +58,7 @@ class IsolatedReader:
 
     def stream(self, path: Path) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
-        facts = self._ask("open", FileStream, path.absolute(), "shape", "stated_s", "origin_s")
+        facts = self._ask("open", open_stream, path.absolute(), "shape", "stated_s", "origin_s")
         self.shape, self.stated_s, self.origin_s = facts
         return self
 
@@ -118,7 +118,7 @@ class _Files:
     _file: Any = None
     _batches: Iterator[list[TimedFrame]]
 
-    def open(self, kind: type, path: Path, *attributes: str) -> tuple[Any, ...]:
+    def open(self, kind: Callable[..., Any], path: Path, *attributes: str) -> tuple[Any, ...]:
         if self._file is not None:
             self._file.close()
         self._file = kind(path)

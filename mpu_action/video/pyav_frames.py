@@ -10,7 +10,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from mpu_action.video.container import open_video, stated_fps
+from mpu_action.video.container import check_file, open_video, stated_fps
 from mpu_action.video.errors import VideoError
 from mpu_action.video.packets import PLACEHOLDER_BYTES, PacketMark, index_packets
 
@@ -35,8 +35,9 @@ class PyAVFrames:
     _current: VideoFrame  # the frame with that number
     _upcoming: Iterator[VideoFrame]
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fps: float) -> None:
         self.path = path
+        check_file(path)
         self._container, self._stream = open_video(path)
         self._kept: list[VideoFrame] = []
         self._keys: list[tuple[int, PacketMark]] = []  # frame number and packet, in order

@@ -10,21 +10,24 @@ from pathlib import Path
 import numpy as np
 
 from mpu_action.errors import InputError
-from mpu_action.video.container import check_file, naming_the_file
+from mpu_action.video.clips import ASSUMED_FPS
+from mpu_action.video.container import naming_the_file
 from mpu_action.video.decord_frames import DecordFrames, DecordUnsuitable
 from mpu_action.video.pictures import PictureConverter
 from mpu_action.video.pyav_frames import PyAVFrames
+from mpu_action.video.raw_frames import RawFrames
 
 DECODERS = ("auto", "pyav", "decord")
 
 
 class VideoReader(AbstractContextManager["VideoReader"]):
-    """Reads frames by number from a local video file. Use it in a `with` block.
+    """Reads frames by number from a local video file or a folder of raw frames. Use it in a `with` block.
 
     Args:
-        path: the file; never a URL.
+        path: the file or folder; never a URL.
         decoder: "auto" is "pyav". "decord" warns and uses PyAV for a video that decord could get wrong.
             PyAV also reads on from where decord fails, so both refuse the same damaged frames.
+        fps: the frame rate to assume if the video states none.
 
     Attributes:
         frame_count: the number of frames that play, at least 1.
@@ -36,17 +39,16 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         VideoError: the file is missing, empty, cut off, damaged, larger than 8K or holds no video.
     """
 
-    def __init__(self, path: str | os.PathLike[str], decoder: str = "auto") -> None:
+    def __init__(self, path: str | os.PathLike[str], decoder: str = "auto", fps: float = ASSUMED_FPS) -> None:
         if decoder not in DECODERS:
             raise InputError(f"unknown decoder {decoder!r}: choose one of {', '.join(DECODERS)}")
         self.path = Path(path)
         self._decord: DecordFrames | None = None
         self._closed = False
-        check_file(self.path)
         with naming_the_file(self.path):
-            self._frames = PyAVFrames(self.path)
+            self._frames = (RawFrames if os.path.isdir(path) else PyAVFrames)(self.path, fps)  # noqa: PTH112
             self._converter = PictureConverter(self._frames.first)
-            if decoder == "decord":
+            if decoder == "decord" and isinstance(self._frames, PyAVFrames):
                 first_picture = self._converter.convert(self._frames.first, None)
                 try:
                     self._decord = DecordFrames(self._frames, first_picture)

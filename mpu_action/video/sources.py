@@ -1,4 +1,4 @@
-"""Finding the videos that a user gave: files, folders of them, or arrays of frames."""
+"""Finding the videos that a user gave: files, folders of raw frames, folders of either, or arrays."""
 
 import hashlib
 import os
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from mpu_action.files import as_path
-from mpu_action.folders import files_under
+from mpu_action.folders import visible_entries
 from mpu_action.video.clips import Frames
 from mpu_action.video.container import check_file
 from mpu_action.video.errors import VideoError
+from mpu_action.video.raw_frames import frame_files, numbered_pictures
 
 _SUFFIX_TEXT = """.3g2 .3gp .asf .avi .dav .divx .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4v .mjpeg
 .mjpg .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .rm .rmvb .ts .vob .webm .wmv .y4m"""
@@ -40,12 +41,40 @@ def each_video(given: Any, fps: float) -> Iterator[Video | VideoError]:
         yield from found
 
 
+def is_frame_folder(path: Path) -> bool:
+    """Whether the path is one video's raw frames: numbered pictures, with no video or folder beside them."""
+    try:
+        return _are_frames(visible_entries(path))
+    except (OSError, ValueError):
+        return False
+
+
+def _are_frames(entries: list[Path]) -> bool:
+    frames = set(numbered_pictures(entries))
+    others = (entry for entry in entries if entry not in frames)
+    return bool(frames) and not any(each.suffix.lower() in SUFFIXES or os.path.isdir(each) for each in others)  # noqa: PTH112
+
+
 def videos_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path | VideoError]:
-    for found in files_under(folder, SUFFIXES, above):
-        if isinstance(found, OSError):
-            yield VideoError(found.filename or folder, f"the folder cannot be read ({found.strerror})")
-        else:
-            yield found
+    """The video files and raw-frame folders at any depth, which may be `folder` itself.
+
+    Links are followed, except back to a folder on the way or in `above`.
+    """
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = visible_entries(folder)
+    except OSError as error:
+        yield VideoError(folder, f"the folder cannot be read ({error.strerror})")
+        return
+    if _are_frames(entries):
+        yield folder
+        return
+    for entry in entries:
+        if os.path.isdir(entry):  # noqa: PTH112
+            yield from videos_under(entry, (*above, real))
+        elif entry.suffix.lower() in SUFFIXES:
+            yield entry
 
 
 def content_digest(video: Video) -> str:
@@ -55,11 +84,12 @@ def content_digest(video: Video) -> str:
         for frame in video.frames:
             digest.update(np.ascontiguousarray(frame).data)
         return digest.hexdigest()
-    check_file(video)
-    try:
-        with video.open("rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    except OSError as error:
-        raise VideoError(video, f"cannot be read ({error.strerror})") from None
+    for path in frame_files(video) if os.path.isdir(video) else [video]:  # noqa: PTH112
+        check_file(path)
+        try:
+            with path.open("rb") as file:
+                while block := file.read(2**20):
+                    digest.update(block)
+        except OSError as error:
+            raise VideoError(path, f"cannot be read ({error.strerror})") from None
     return digest.hexdigest()

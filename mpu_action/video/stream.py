@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,16 +12,16 @@ import av
 import numpy as np
 from av.video.frame import VideoFrame
 
-from mpu_action.video.clips import Frames
+from mpu_action.video.clips import Clip
 from mpu_action.video.container import check_file, naming_the_file, open_video, stated_fps
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
 from mpu_action.video.pyav_frames import CUT_MID_FRAME, NO_FRAME, decode_packets
+from mpu_action.video.reader import VideoReader
 
 _MOST_REORDERED = 16  # H.264's limit
 _CLOCK_RESET_S = 1.0  # a longer step back is a new recording, joined to the last
 _TICK_S = 1e-3
-_FRAMES_AT_ONCE = 16  # of an array
 
 
 class TimedFrame(NamedTuple):
@@ -158,17 +159,24 @@ def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[Timed
     yield TimedFrame(start_s, now_s + last.length_s, last.picture)
 
 
-class ArrayStream:
-    """A `Stream` of frames in memory."""
+class ClipStream:
+    """A `Stream` of frames that play at an even rate: an array, or a folder of raw frames."""
 
-    def __init__(self, video: Frames) -> None:
-        self._video = video
-        self.shape: tuple[int, int] = video.frames.shape[1:3]
-        self.stated_s: float | None = video.frame_count / video.fps
+    origin_s = 0.0
+
+    def __init__(self, clip: Clip) -> None:
+        self._clip = clip
+        self.shape: tuple[int, int] = clip.read([0]).shape[1:3]
+        self.stated_s: float | None = clip.frame_count / clip.fps
+
+    def close(self) -> None:
+        pass
 
     def frames(self, short_side: int) -> Iterator[TimedFrame]:
-        count, fps = self._video.frame_count, self._video.fps
-        for first in range(0, count, _FRAMES_AT_ONCE):
-            numbers = list(range(first, min(first + _FRAMES_AT_ONCE, count)))
-            for number, picture in zip(numbers, self._video.read(numbers, short_side), strict=True):
-                yield TimedFrame(number / fps, (number + 1) / fps, picture)
+        fps = self._clip.fps
+        for number in range(self._clip.frame_count):
+            yield TimedFrame(number / fps, (number + 1) / fps, self._clip.read([number], short_side)[0])
+
+
+def open_stream(path: Path) -> FileStream | ClipStream:
+    return ClipStream(VideoReader(path)) if os.path.isdir(path) else FileStream(path)  # noqa: PTH112
