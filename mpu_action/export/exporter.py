@@ -42,9 +42,7 @@ def export_model(
 
                 graphs["int8"] = to_int8(graph, calibration.sample_inputs(), worker_count())
             export = calibration.calibrated(precision, graphs, early_stop)
-    if identity(folder) != exported_identity:  # the export would pass for that model's
-        raise InputError(f"{folder}: another model was saved there meanwhile; run `mpu-action export` again")
-    write_export(folder, export, graphs)
+    write_export(folder, exported_identity, export, graphs)
     return export
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,10 @@ def default_cache() -> Path:
 
 class FeatureCache:
     def __init__(self, root: Path, backbone: Backbone) -> None:
+        self._root = root
         self.folder = root / f"features-{_VERSION}" / backbone.fingerprint()[:32]
-        self.folder.mkdir(parents=True, exist_ok=True)
+        with self._remedy_named():
+            self.folder.mkdir(parents=True, exist_ok=True)
 
     def has(self, digest: str) -> bool:
         return self._path(digest).is_file()
@@ -40,8 +43,19 @@ class FeatureCache:
         return stored if "duration_s" in stored else None
 
     def put(self, digest: str, features: Arrays) -> None:
-        with atomic_path(self._path(digest)) as scratch:
+        # Each write searches the scratch folder, so that is not the one with all the entries.
+        with self._remedy_named(), atomic_path(self._path(digest), self.folder.parent) as scratch:
             np.savez(scratch, **features)  # type: ignore[arg-type]
+
+    @contextmanager
+    def _remedy_named(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise type(error)(
+                f"{self._root}: the feature cache cannot be written ({error.strerror or error}); "
+                "choose another folder with --cache"
+            ) from error
 
     def _path(self, digest: str) -> Path:
         return self.folder / f"{digest}.npz"

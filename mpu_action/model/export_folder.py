@@ -7,7 +7,7 @@ from typing import Any
 
 from mpu_action.backbones.engines import PRECISIONS
 from mpu_action.errors import InputError
-from mpu_action.files import set_aside, write_bytes, write_text
+from mpu_action.files import replacing, saved_path, write_bytes, write_text
 from mpu_action.formats import EXPORT, checked_bytes, damage_reported, read_versioned, sha256, versioned_text
 from mpu_action.model.folder import identity
 
@@ -28,22 +28,30 @@ class Export:
             raise ValueError("early_stop must list pairs of positive numbers")
 
 
+def _manifest_file(folder: Path) -> Path:
+    return saved_path(folder / EXPORT) / _MANIFEST
+
+
 def has_export(folder: Path) -> bool:
-    return (folder / EXPORT / _MANIFEST).is_file()
+    return _manifest_file(folder).is_file()
 
 
-def write_export(folder: Path, export: Export, graphs: dict[str, bytes]) -> None:
-    """Write an export with its graphs, which are by precision. An earlier export moves to a sub-folder."""
+def write_export(folder: Path, model_identity: str, export: Export, graphs: dict[str, bytes]) -> None:
+    """Write the export of a model, with its graphs by precision. An earlier one moves to a sub-folder."""
     checksums = {name: sha256(graph) for name, graph in graphs.items()}
-    text = versioned_text("export", {**asdict(export), "model": identity(folder), "sha256": checksums})
-    set_aside(folder, [EXPORT])
-    for name, graph in graphs.items():
-        write_bytes(folder / EXPORT / f"{name}.onnx", graph)
-    write_text(folder / EXPORT / _MANIFEST, text)
+    text = versioned_text("export", {**asdict(export), "model": model_identity, "sha256": checksums})
+    with replacing(folder, [EXPORT]) as new:
+        if identity(folder) != model_identity:
+            raise InputError(
+                f"{folder}: another model was saved there meanwhile; run `mpu-action export` again"
+            )
+        for name, graph in graphs.items():
+            write_bytes(new / EXPORT / f"{name}.onnx", graph)
+        write_text(new / EXPORT / _MANIFEST, text)
 
 
 def read_export(folder: Path) -> Export:
-    file = folder / EXPORT / _MANIFEST
+    file = _manifest_file(folder)
     manifest = read_versioned(file, "export")
     with damage_reported(file):
         if manifest["model"] != identity(folder):
@@ -52,6 +60,6 @@ def read_export(folder: Path) -> Export:
 
 
 def read_graph(folder: Path, precision: str) -> bytes:
-    file, name = folder / EXPORT / _MANIFEST, "int8" if precision == "int8" else "float32"
+    file, name = _manifest_file(folder), "int8" if precision == "int8" else "float32"
     with damage_reported(file):
         return checked_bytes(file.with_name(f"{name}.onnx"), read_versioned(file, "export")["sha256"][name])

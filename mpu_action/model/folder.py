@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,13 @@ from mpu_action.arrays import Arrays, add_prefix, strip_prefix
 from mpu_action.backbones.base import Backbone
 from mpu_action.backbones.catalogue import restore_backbone
 from mpu_action.errors import InputError
-from mpu_action.files import check_destination, set_aside, write_bytes, write_text
+from mpu_action.files import replacing, saved_path, write_bytes, write_text
 from mpu_action.formats import (
     EXPORT,
     MANIFEST,
     REPORT,
     checked_bytes,
     damage_reported,
-    is_model_folder,
     read_versioned,
     sha256,
     versioned_text,
@@ -33,9 +33,13 @@ from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scorer import Scorer, scorer_named
 
 
+def replacing_model(folder: Path, wait: bool = True) -> AbstractContextManager[Path]:
+    """A place to write a model and its report, which replace those in `folder` once they are whole."""
+    return replacing(folder, [MANIFEST, "backbone.safetensors", "head.safetensors", REPORT, EXPORT], wait)
+
+
 def write_model(folder: Path, model: Model) -> None:
-    """Write a model into a folder. One that is already there moves to a sub-folder."""
-    check_destination(folder)
+    """Write a model into a folder. One that is already there then moves to a sub-folder."""
     if model.exported_from is not None:
         model = _without_export(*model.exported_from)
     contents = {
@@ -57,26 +61,25 @@ def write_model(folder: Path, model: Model) -> None:
         },
         "sha256": {part: sha256(content) for part, content in contents.items()},
     }
-    text = versioned_text("model", manifest)
-    # The manifest is first out and last in, so an interrupted save never leaves a folder that loads.
-    set_aside(folder, [MANIFEST, *(f"{part}.safetensors" for part in contents), REPORT, EXPORT])
-    for part, content in contents.items():
-        write_bytes(folder / f"{part}.safetensors", content)
-    write_text(folder / MANIFEST, text)
+    with replacing_model(folder) as new:
+        for part, content in contents.items():
+            write_bytes(new / f"{part}.safetensors", content)
+        write_text(new / MANIFEST, versioned_text("model", manifest))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    if not is_model_folder(folder):
+    file = saved_path(folder / MANIFEST)
+    if not file.is_file():
         problem = f"not a model's folder, as it has no {MANIFEST}" if folder.exists() else "no such folder"
         raise InputError(f"{folder}: {problem}. `mpu-action fit` makes one")
-    return read_versioned(folder / MANIFEST, "model")
+    return read_versioned(file, "model")
 
 
 def read_model(folder: Path, with_backbone_weights: bool = True) -> Model:
     manifest = read_manifest(folder)
 
     def read(part: str) -> Arrays:
-        return load(checked_bytes(folder / f"{part}.safetensors", manifest["sha256"][part]))
+        return load(checked_bytes(saved_path(folder / f"{part}.safetensors"), manifest["sha256"][part]))
 
     with damage_reported(folder / MANIFEST):
         names, threshold = manifest["class_names"], float(manifest["threshold"])

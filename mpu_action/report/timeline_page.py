@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mpu_action.errors import InputError
-from mpu_action.files import set_aside, write_text
+from mpu_action.files import replacing, write_text
 from mpu_action.report.answer_lines import Row, clock
 from mpu_action.report.rendering import render
 from mpu_action.text import printable
@@ -47,8 +47,8 @@ def write_timeline_page(page: Path, timelines: Sequence[VideoTimeline], model: s
     }
     videos = [_described(each, page) for each in timelines]
     text = render("timeline.html", model=model, videos=videos, colours=colours, clock=_short_clock)
-    set_aside(page.parent, [page.name])
-    write_text(page, text)
+    with replacing(page.parent, [page.name]) as new:
+        write_text(new / page.name, text)
 
 
 def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
