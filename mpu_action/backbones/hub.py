@@ -25,7 +25,9 @@ def download(name: str, *file_names: str) -> Path:
         for file_name in file_names:
             try:
                 size = hub.get_hf_file_metadata(hub.hf_hub_url(name, file_name, revision=revision)).size or 0
-            except hub.errors.EntryNotFoundError as error:
+            except hub.errors.HfHubHTTPError as error:
+                if error.response.status_code != 404:  # a mirror sends no more than this for an absent file
+                    raise
                 failure = error
                 continue
             if size >= 10**7:

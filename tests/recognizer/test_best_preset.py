@@ -198,3 +198,17 @@ def test_a_download_is_pinned_and_announced_once(monkeypatch, capsys, tmp_path):
     ] * 2
     assert capsys.readouterr().err == f"Downloading {XCLIP} from Hugging Face, once: 786 MB.\n"
     assert [len(each) for each in revisions] == [40]
+
+
+def test_a_mirrors_plain_404_means_that_the_model_has_another_file(monkeypatch):
+    def metadata(url):
+        if url.endswith("video_preprocessor_config.json"):
+            response = types.SimpleNamespace(status_code=404, headers={}, request=None)
+            raise huggingface_hub.errors.HfHubHTTPError("404 Not Found", response=response)
+        return types.SimpleNamespace(size=1)
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", metadata)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file_name, **__: file_name)
+    found = hub.download(XCLIP, "video_preprocessor_config.json", "preprocessor_config.json")
+    assert found.name == "preprocessor_config.json"
