@@ -6,7 +6,7 @@ from torch import Tensor
 from mpu_action.evidential.evidence import as_distribution
 
 _FIRST_EUC_WEIGHT = 0.01
-_SMALLEST_HSIC_BATCH = 4
+SMALLEST_HSIC_BATCH = 4
 
 
 def log_loss(log_alpha: Tensor, labels: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ def euc_loss(log_alpha: Tensor, labels: Tensor, progress: float, prior: float = 
 def hsic(first: Tensor, second: Tensor) -> Tensor:
     """The biased Hilbert-Schmidt independence criterion of two (N, D) batches; RBF kernels with σ² = D."""
     count = len(first)
-    if count < _SMALLEST_HSIC_BATCH:
+    if count < SMALLEST_HSIC_BATCH:
         return first.new_zeros(())
     return (_centred_kernel(first) * _centred_kernel(second).T).sum() / (count - 1) ** 2
 

@@ -78,13 +78,7 @@ class FrameBackbone(nn.Module):
 
 @MODELS.register_module()
 class EvidentialFrameHead(EvidentialHead):
-    def __init__(self, num_classes: int, in_channels: int, **kwargs: Any) -> None:
-        super().__init__(num_classes=num_classes, in_channels=in_channels, **kwargs)
-        self.dropout = None
-        self.fc_cls = nn.Linear(in_channels, num_classes)
-
-    def pool(self, feats: Tensor) -> Tensor:
-        return feats[:, None]
+    """The name under which checkpoints of a fine-tuned model know their head."""
 
 
 @MODELS.register_module()

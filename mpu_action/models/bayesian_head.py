@@ -6,14 +6,12 @@ from typing import Any
 
 import torch
 from mmaction.registry import MODELS
-from mmaction.structures import ActionDataSample
 from torch import Tensor, nn
 from torch.distributions import Normal
 from torch.nn import functional
 
 from mpu_action.errors import InputError
-from mpu_action.evidential.evidence import at_least_float32
-from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout, fixed_draws
+from mpu_action.models.open_set_head import OpenSetHead, fixed_draws
 
 _SPIKE_STD = math.exp(-6)
 _TRAINING_SAMPLES = 2
@@ -53,6 +51,7 @@ class BayesianLinear(nn.Linear):
         return total
 
 
+@MODELS.register_module()
 class BayesianHead(OpenSetHead):
     """Predicts with the mean of `passes` draws of the last layer."""
 
@@ -64,21 +63,19 @@ class BayesianHead(OpenSetHead):
         super().__init__(scorer=scorer, **kwargs)
         if passes < 2:
             raise InputError(f"passes is {passes}; a Bayesian head needs at least 2")
-        self.fc_cls = BayesianLinear(self.in_channels, self.num_classes)
+        self.fc_cls = BayesianLinear(self.width, self.num_classes)
         self.passes = passes
         self.kl_weight = kl_weight
 
     def init_weights(self) -> None:
         self.fc_cls.reset_posterior()
 
-    def loss(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
-        with torch.autocast(feats.device.type, enabled=False):
-            features = self.dropped(self.pool(at_least_float32(feats))).mean(1)
-            samples = []
-            for _ in range(_TRAINING_SAMPLES):
-                drawn = self.fc_cls.sample()
-                losses = self.loss_by_feat(functional.linear(features, *drawn), data_samples)
-                samples.append({**losses, "loss_kl": self.kl_weight * self.fc_cls.divergence(drawn)})
+    def losses(self, pooled: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        features, samples = self.dropout(pooled).mean(1), []
+        for _ in range(_TRAINING_SAMPLES):
+            drawn = self.fc_cls.sample()
+            losses = self.losses_of_logits(functional.linear(features, *drawn), labels)
+            samples.append({**losses, "loss_kl": self.kl_weight * self.fc_cls.divergence(drawn)})
         return {name: torch.stack([each[name] for each in samples]).mean() for name in samples[0]}
 
     def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
@@ -89,13 +86,3 @@ class BayesianHead(OpenSetHead):
         draws = (self.fc_cls.sample(noise) for _ in range(self.passes))
         passes = torch.stack([functional.linear(view_features, *d).softmax(-1).mean(1) for d in draws], dim=1)
         return {**super().outputs(pooled), "probabilities": passes.mean(1), "pass_probabilities": passes}
-
-
-@MODELS.register_module()
-class BayesianI3DHead(BayesianHead, I3DLayout):
-    pass
-
-
-@MODELS.register_module()
-class BayesianTSMHead(BayesianHead, TSMLayout):
-    pass

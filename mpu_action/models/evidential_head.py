@@ -12,7 +12,8 @@ from mpu_action.errors import InputError
 from mpu_action.evidential import Evidence, log_alpha_of
 from mpu_action.models.debias import ContrastiveDebiasing
 from mpu_action.models.losses import EvidentialLoss
-from mpu_action.models.open_set_head import I3DLayout, OpenSetHead, TSMLayout
+from mpu_action.models.open_set_head import OpenSetHead, labels_of
+from mpu_action.models.pooling import Feats
 from mpu_action.scoring.dirichlet import MEASURES
 
 
@@ -25,6 +26,7 @@ def evidential_loss_config(loss: Mapping[str, Any] | None, evidence: Evidence) -
     return config
 
 
+@MODELS.register_module()
 class EvidentialHead(OpenSetHead):
     """Averages the logits over views and only then computes α. `pred_score` is α/S.
 
@@ -51,20 +53,21 @@ class EvidentialHead(OpenSetHead):
         self.evidence = settings
         self.debias = None
         if debias is not None:
-            self.debias = ContrastiveDebiasing(self.in_channels, self.num_classes, settings, **debias)
+            arguments = {"in_channels": self.in_channels, **debias}
+            self.debias = ContrastiveDebiasing(num_classes=self.num_classes, evidence=settings, **arguments)
 
-    def loss(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
+    def loss(self, feats: Feats, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
         losses = super().loss(feats, data_samples, **kwargs)
         if self.debias is not None:
-            labels = torch.stack([sample.gt_label for sample in data_samples]).squeeze(1)
-            losses.update(self.debias(self.feature_maps(feats), labels.to(feats.device)))
+            maps = self.feature_maps(feats, **kwargs)
+            losses.update(self.debias(maps, labels_of(data_samples, maps[0].device)))
         return losses
 
     def outputs(self, pooled: Tensor) -> dict[str, Tensor]:
         outputs = super().outputs(pooled)
         return {**outputs, "probabilities": log_alpha_of(outputs["logits"], self.evidence).softmax(-1)}
 
-    def predict(self, feats: Tensor, data_samples: list[ActionDataSample], **kwargs: Any) -> list:
+    def predict(self, feats: Feats, data_samples: list[ActionDataSample], **kwargs: Any) -> list:
         samples = super().predict(feats, data_samples, **kwargs)
         if self.scorer in MEASURES:
             logits = torch.stack([sample.open_set_outputs["logits"] for sample in samples])
@@ -72,13 +75,3 @@ class EvidentialHead(OpenSetHead):
             for sample, uncertainty in zip(samples, uncertainties, strict=True):
                 sample.pred_uncertainty = float(uncertainty)
         return samples
-
-
-@MODELS.register_module()
-class EvidentialI3DHead(EvidentialHead, I3DLayout):
-    """Takes the place of `I3DHead`."""
-
-
-@MODELS.register_module()
-class EvidentialTSMHead(EvidentialHead, TSMLayout):
-    """Takes the place of `TSMHead`."""

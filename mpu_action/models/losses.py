@@ -1,6 +1,6 @@
 """The registered evidential losses, for video and image heads. Each gets its head's evidence settings."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from mmaction.registry import MODELS
 from mmengine.logging import MessageHub
@@ -17,6 +17,8 @@ def current_epoch() -> int:
 
 
 class EvidentialLoss(nn.Module):
+    """The base of the losses that an evidential head takes. A sub-class implements `terms`."""
+
     def __init__(self, evidence: Evidence, loss_weight: float = 1.0) -> None:
         super().__init__()
         self.evidence = evidence
@@ -27,10 +29,27 @@ class EvidentialLoss(nn.Module):
         raise NotImplementedError
 
     def forward(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return {name: self.loss_weight * term.mean() for name, term in self.terms(logits, labels).items()}
+        terms = self.terms(logits, labels)
+        if not (isinstance(terms, dict) and any("loss" in name for name in terms)):
+            raise InputError(f'{type(self).__name__}.terms must give a dict with "loss" in one of its keys')
+        return {name: self.loss_weight * term.mean() for name, term in terms.items()}
 
 
-@MODELS.register_module()
+_Loss = TypeVar("_Loss", bound=type[EvidentialLoss])
+
+
+def register_loss(loss: _Loss) -> _Loss:
+    """A class decorator that lets a head's `loss_cls` name an `EvidentialLoss`, by the name of its class."""
+    if not (isinstance(loss, type) and issubclass(loss, EvidentialLoss)):
+        raise InputError(f"register_loss takes a sub-class of EvidentialLoss, not {loss!r}")
+    # A notebook's cell may run twice, and so a module may replace its own.
+    if (MODELS.get(loss.__name__) or loss).__module__ != loss.__module__:
+        raise InputError(f"there is already a loss or another part named {loss.__name__!r}")
+    MODELS.register_module(module=loss, force=True)
+    return loss
+
+
+@register_loss
 class UCELoss(EvidentialLoss):
     """ψ(S) − ψ(α_y), with no KL term."""
 
@@ -38,7 +57,7 @@ class UCELoss(EvidentialLoss):
         return {"loss_uce": uce_loss(logits, labels, self.evidence)}
 
 
-@MODELS.register_module()
+@register_loss
 class DEARLoss(EvidentialLoss):
     """log S − log α_y, plus evidential uncertainty calibration (EUC) from `euc_from_epoch` on.
 
@@ -84,7 +103,7 @@ class _AnnealedKLLoss(EvidentialLoss):
         return terms
 
 
-@MODELS.register_module()
+@register_loss
 class EDLLoss(_AnnealedKLLoss):
     """EDL: the expected squared error. Published with softplus evidence."""
 
@@ -92,7 +111,7 @@ class EDLLoss(_AnnealedKLLoss):
         return {"loss_error": edl.expected_squared_error(alpha, labels)}
 
 
-@MODELS.register_module()
+@register_loss
 class FisherEDLLoss(_AnnealedKLLoss):
     """I-EDL: EDL's error weighted by the Fisher information, less `fisher_weight`·its log determinant."""
 
@@ -107,7 +126,7 @@ class FisherEDLLoss(_AnnealedKLLoss):
         }
 
 
-@MODELS.register_module()
+@register_loss
 class RelaxedEDLLoss(_AnnealedKLLoss):
     """The squared error of α/S alone. R-EDL has a prior of 0.1; Re-EDL has one of 0.8 and `kl_weight=0`."""
 
@@ -115,7 +134,7 @@ class RelaxedEDLLoss(_AnnealedKLLoss):
         return {"loss_error": edl.squared_error(alpha, labels)}
 
 
-@MODELS.register_module()
+@register_loss
 class REDLoss(_AnnealedKLLoss):
     """RED: log S − log α_y, less the reward for correct evidence. Published with exp evidence."""
 

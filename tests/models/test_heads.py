@@ -217,7 +217,7 @@ def test_each_method_learns(method, settings, layout):
         ("Evidential", {"evidence": {"function": "tanh"}}, "'tanh'; choose from"),
         ("Evidential", {"loss_cls": {"type": "CrossEntropyLoss"}}, "such as UCELoss, not CrossEntropyLoss"),
         ("Evidential", {"multi_class": True}, "multi_class"),
-        ("Softmax", {"dropout_ratio": 0}, "passes=0"),
+        ("Softmax", {"dropout_ratio": 0, "passes": 5}, "passes=0"),
         ("Bayesian", {"passes": 1}, "at least 2"),
     ],
 )

@@ -29,7 +29,7 @@ class RecognizerSettings:
         if self.model["type"] == "Recognizer3D":
             return next((step["clip_len"] for step in self.pipeline if "clip_len" in step), 1)
         head = self.model["cls_head"]
-        return head.get("num_segments", 8 if "TSM" in head["type"] else 1)
+        return head.get("num_segments", 8 if "TSM" in head["type"] or "is_shift" in head else 1)
 
 
 @register_backbone
@@ -98,8 +98,8 @@ class CheckpointBackbone(Backbone[RecognizerSettings]):
         return {"model": self.settings.model, "test_dataloader": test}, self.weights
 
     def _graph_outputs(self, scorer_reads: Sequence[str]) -> tuple[str, ...]:
-        passes = ("pass_probabilities",) * ("pass_probabilities" in scorer_reads)
-        return ("features", "logits", "probabilities", *passes)
+        optional = [name for name in ("pass_probabilities", "embeddings") if name in scorer_reads]
+        return ("features", "logits", "probabilities", *optional)
 
     def _view_reader(self) -> ViewReader:
         return ViewReader(self.settings.pipeline, self.settings.view_frames)

@@ -36,7 +36,9 @@ class ViewGraph(nn.Module):
         )
         if self.outputs == ("steps",):
             return {"steps": maps.mean((3, 4))[0].T if in_3d else maps.mean((2, 3))}
-        outputs = recognizer.cls_head.outputs(recognizer.cls_head.pool(maps)[None])
+        outputs = recognizer.cls_head.outputs(
+            recognizer.cls_head.pool(maps, num_segs=1 if in_3d else len(frames))[None]
+        )
         return {name: outputs[name][0] for name in self.outputs}
 
 
