@@ -17,7 +17,7 @@ VERSIONS = {
     "export": 2,
     "checkpoint": 2,
     "score file": 2,
-    "prepared folder": 1,
+    "prepared folder": 2,
     "sheet of names": 1,
     "metrics": 1,
     "fit record": 1,

@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+from mpu_action.errors import InputError
 from mpu_action.files import as_path
 
-HELP = "Compare runs or score files: means over seeds, intervals and paired tests."
+HELP = "Compare runs or score files: means over seeds and class splits, intervals and paired tests."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,16 +46,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="for the bootstrap; 0 leaves out the intervals and tests (default: %(default)s)",
     )
+    parser.add_argument(
+        "--columns",
+        action="extend",
+        default=[],
+        type=lambda text: [name for name in text.split(",") if name.strip()],
+        metavar="KEY,...",
+        help="the main table's columns, such as auroc,open_maf1,accuracy; auroc:SET is for one unknown set",
+    )
+    parser.add_argument("--caption", metavar="TEXT", help="the caption in DIR/table.tex, as plain text")
+    parser.add_argument("--label", metavar="KEY", help="the label in DIR/table.tex, such as tab:main")
 
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action.evaluation.comparison import compare
-    from mpu_action.report.results import comparison_text, save_comparison
+    from mpu_action.report.results import Layout, comparison_text, save_comparison
 
+    if args.out is None and (args.caption or args.label):
+        raise InputError("--caption and --label are for DIR/table.tex, so add --out DIR")
     benchmarks = compare(
         args.runs, args.scorer, dict(args.threshold), settings_from(args), args.reference, args.resamples
     )
-    print(save_comparison(benchmarks, args.out) if args.out else comparison_text(benchmarks))
+    layout = Layout(args.columns, args.caption, args.label)
+    print(
+        save_comparison(benchmarks, args.out, layout)
+        if args.out
+        else comparison_text(benchmarks, args.columns)
+    )
 
 
 def _file_threshold(text: str) -> tuple[Path, float]:

@@ -39,6 +39,9 @@ def check_scores(scores: Scores) -> None:
         scores.threshold_from in ("train", "calibration"),
         f"the threshold comes from {scores.threshold_from!r}, which is not train or calibration",
     )
+    _require(
+        isinstance(scores.class_split, int | None), f"the class split {scores.class_split!r} is not a seed"
+    )
     for part in scores.sets:
         _check_set(part, classes)
         if part.is_cross_validated:

@@ -1,7 +1,8 @@
 """Several runs side by side: means over seeds, bootstrap intervals and paired tests, as plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,20 @@ from mpu_action.errors import InputError
 from mpu_action.evaluation.bootstrap import Bootstrap, fingerprint
 from mpu_action.evaluation.evaluate import evaluate, table_rows
 from mpu_action.evaluation.method import evaluate_method
-from mpu_action.evaluation.notes import data_notes, settings_notes, threshold_notes
+from mpu_action.evaluation.notes import data_notes, rule_notes, settings_notes, threshold_notes
 from mpu_action.evaluation.rows import Entry, Row, Run, estimated_row, grouped, sort_into_rows
-from mpu_action.evaluation.score_file import load_scores, score_path
+from mpu_action.evaluation.score_file import SCORES_NAME, load_scores, score_path
 from mpu_action.evaluation.settings import Settings
-from mpu_action.evaluation.significance import Difference, paired_differences
+from mpu_action.evaluation.significance import Difference, paired_differences, unpaired_rows
+from mpu_action.formats import REPORT
 from mpu_action.scoring.dirichlet import MEASURES
 from mpu_action.scoring.scorer import STORED
-from mpu_action.scoring.scores import ScoredSet
+from mpu_action.scoring.scores import ScoredSet, Scores
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """The runs that share their known classes, which makes one table."""
+    """The runs of one table: they share their known classes, or the pool that those were drawn from."""
 
     name: str
     protocol: str
@@ -32,9 +34,31 @@ class Benchmark:
     rows: tuple[Row, ...]
     measures: dict[str, dict[str, Row]]  # images only: Dirichlet method -> measure -> its row
     reference: str  # the label of the row that the others are tested against
-    differences: tuple[Difference, ...]
+    differences: tuple[Difference, ...]  # from the reference
+    leads: tuple[Difference, ...]  # of each column's leader over its runner-up
     resamples: int  # of the bootstrap behind the intervals and the differences
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run to compare. It is loaded when its turn comes, as many runs' features would not fit in memory."""
+
+    name: str
+    load: Callable[[], Scores]
+    threshold: float | None = None  # for the only scorer compared, or else the run's own
+
+
+def file_sources(paths: Sequence[Path | str], thresholds: Mapping[Any, float] | None = None) -> list[Source]:
+    """Score files or run folders, with the `thresholds` that are given for some of them."""
+    files = [score_path(path) for path in paths]
+    resolved = [file.resolve() for file in files]
+    if twice := [file for file in files if resolved.count(file.resolve()) > 1]:
+        raise InputError(f"{twice[0]} is given twice")
+    given = {score_path(path).resolve(): value for path, value in (thresholds or {}).items()}
+    if strays := given.keys() - resolved:
+        raise InputError(f"{min(strays)} has a threshold, but is not among the files to compare")
+    return [Source(_run_name(file), partial(load_scores, file), given.get(file.resolve())) for file in files]
 
 
 def compare(
@@ -45,22 +69,22 @@ def compare(
     reference: str | None = None,
     resamples: int = 1000,
 ) -> tuple[Benchmark, ...]:
-    """Compare score files or run folders. `thresholds` are for the only scorer of a file, or else its own.
+    """Compare score files or run folders."""
+    return compare_sources(file_sources(paths, thresholds), scorers, settings, reference, resamples)
 
-    The `reference` is a row's label; by default it is the first row scored by MPU, or else the first row.
-    """
-    files = [score_path(path) for path in paths]
-    resolved = [file.resolve() for file in files]
-    if not files:
+
+def compare_sources(
+    sources: Sequence[Source],
+    scorers: Sequence[str] = (),
+    settings: Settings | None = None,
+    reference: str | None = None,
+    resamples: int = 1000,
+) -> tuple[Benchmark, ...]:
+    """The `reference` is a row's label; by default it is the first row scored by MPU, or else the first."""
+    if not sources:
         raise InputError("there is nothing to compare")
-    if twice := [file for file in files if resolved.count(file.resolve()) > 1]:
-        raise InputError(f"{twice[0]} is given twice")
-    given = {score_path(path).resolve(): value for path, value in (thresholds or {}).items()}
-    if strays := given.keys() - resolved:
-        raise InputError(f"{min(strays)} has a threshold, but is not among the files to compare")
-
     recordings: dict[Any, np.ndarray] = {}
-    runs = [_run(file, scorers, given.get(file.resolve()), settings, recordings) for file in files]
+    runs = [_run(source, scorers, settings, recordings) for source in sources]
     bootstrap = Bootstrap(resamples)
     benchmarks = tuple(_benchmark(group, reference, bootstrap) for group in grouped(runs, _known_classes))
     names = [benchmark.name for benchmark in benchmarks]
@@ -75,13 +99,9 @@ def compare(
 
 
 def _run(
-    path: Path,
-    scorers: Sequence[str],
-    threshold: float | None,
-    settings: Settings | None,
-    recordings: dict[Any, np.ndarray],
+    source: Source, scorers: Sequence[str], settings: Settings | None, recordings: dict[Any, np.ndarray]
 ) -> Run:
-    scores = load_scores(path)
+    scores, threshold = source.load(), source.threshold
     try:
         compared = list(table_rows(scores, scorers).values())
         thresholded = compared[0] if len(compared) == 1 else scores.scorer
@@ -92,7 +112,7 @@ def _run(
             )
         evaluation = evaluate(scores, scorers, settings=settings)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{source.name}: {error}") from error
     scores = evaluation.scores
     methods = tuple(
         evaluate_method(scores, method.label, method.scorer, threshold)
@@ -102,7 +122,12 @@ def _run(
     )
     light = replace(scores, sets=tuple(_light(part, recordings) for part in scores.sets))
     fingerprints = {part.name: fingerprint(part) for part in (light.known, *light.with_role("unknown"))}
-    return Run(path, replace(evaluation, scores=light, methods=methods), fingerprints)
+    return Run(source.name, replace(evaluation, scores=light, methods=methods), fingerprints)
+
+
+def _run_name(file: Path) -> str:
+    folder = file.parent.parent if file.parent.name == REPORT else file.parent
+    return str(folder if file.name == SCORES_NAME else file)
 
 
 def _light(part: ScoredSet, recordings: dict[Any, np.ndarray]) -> ScoredSet:
@@ -116,12 +141,13 @@ def _light(part: ScoredSet, recordings: dict[Any, np.ndarray]) -> ScoredSet:
     return replace(part, groups=groups, outputs={"fold": part.outputs["fold"]})
 
 
-def _known_classes(run: Run) -> tuple[str, ...]:
+def _known_classes(run: Run) -> Hashable:
     scores = run.evaluation.scores
+    pool = (str(scores.run.get("class_pool")), len(scores.class_names))
     return (
         scores.protocol,
         str(scores.run.get("dataset")) * (scores.protocol == "image"),
-        *scores.class_names,
+        scores.class_names if scores.class_split is None else pool,
     )
 
 
@@ -136,12 +162,14 @@ def _benchmark(runs: list[Run], reference: str | None, bootstrap: Bootstrap) -> 
         estimated_row(label, entries, sets[entries[0].run], bootstrap) for label, entries in labelled.items()
     ]
     baseline = min(rows, key=lambda row: (row.label != reference, row.scorer != "mpu"))
-    differences, unpaired = paired_differences(rows, baseline)
-    if unpaired:
+    differences, leads = paired_differences(rows, baseline)
+    if unpaired := [row.label for row in unpaired_rows(rows, baseline)]:
+        other = "samples" if scores.class_split is None else "class splits or samples"
         notes.append(
-            f"Tested on other samples than {baseline.label}, so not comparable with it there and left out of "
+            f"Tested on other {other} than {baseline.label}, so not comparable with it there and left out of "
             f"those paired tests: {', '.join(unpaired)}."
         )
+    methods = [row.entries[0].method for row in rows]
     return Benchmark(
         name=str(dataset or scores.known.name),
         protocol=scores.protocol,
@@ -151,8 +179,9 @@ def _benchmark(runs: list[Run], reference: str | None, bootstrap: Bootstrap) -> 
         measures=_measure_rows(runs, sets) if scores.protocol == "image" else {},
         reference=baseline.label,
         differences=tuple(differences),
+        leads=tuple(leads),
         resamples=bootstrap.resamples,
-        notes=(*notes, *_run_notes(runs)),
+        notes=(*notes, *_run_notes(runs), *rule_notes([run.evaluation.scores for run in runs], methods)),
     )
 
 
@@ -206,14 +235,4 @@ def _run_notes(runs: list[Run]) -> list[str]:
                 "DEAR's files name no videos or recordings. Their clips are resampled singly, which makes "
                 "intervals too narrow, and two files with the same labels are taken for the same videos."
             )
-    thresholds = {
-        (method.threshold_from, run.evaluation.scores.keep)
-        for run in runs
-        for method in run.evaluation.methods
-        if method.threshold_from in ("train", "calibration") and run.evaluation.scores.protocol == "video"
-    }
-    if len(thresholds) > 1:
-        notes.append(
-            "The runs find their thresholds in different ways; --threshold-from and --keep align them."
-        )
     return list(dict.fromkeys(notes))

@@ -10,6 +10,7 @@ from mpu_action.evaluation.open_f1 import OpenF1, OpennessCurve
 from mpu_action.evaluation.optimisation import concordance
 from mpu_action.evaluation.ranking import Curve, Ranking, oscr_curve, rank_first_lower, rank_second_higher
 from mpu_action.evaluation.reliability import Reliability, reliability
+from mpu_action.evaluation.threshold_rule import ThresholdRule, threshold_rule
 from mpu_action.scoring.answers import Answers, has_dirichlet
 from mpu_action.scoring.dirichlet import uce_loss
 from mpu_action.scoring.scorer import outputs_of, scorer_named
@@ -46,6 +47,7 @@ class MethodResult:
     scorer: str
     threshold: float | None  # unknown iff uncertainty > threshold
     threshold_from: ThresholdSource | None  # None: no decisions are made
+    rule: ThresholdRule | None
     answers: dict[str, Answers]  # by set name: the known and unknown sets, and the threshold's
     figures: Figures  # KNOWN_FIGURES
     reliability: Reliability | None
@@ -91,6 +93,7 @@ def evaluate_method(scores: Scores, label: str, scorer: str, threshold: float | 
         scorer=scorer,
         threshold=threshold,
         threshold_from=source,
+        rule=threshold_rule(scores, fitted, source, threshold),
         answers=answers,
         figures=_known_figures(scores, clean, bins),
         reliability=bins,

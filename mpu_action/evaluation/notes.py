@@ -12,7 +12,7 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 
 def data_notes(scores: Scores) -> list[str]:
-    """Notes on samples that were unreadable, cross-validated or also in the training list."""
+    """Notes on samples that were unreadable, cross-validated or in the training list, and the run's own."""
     notes = [
         f"{len(part.skipped):,} of the {len(part.skipped) + len(part.ids):,} samples of {part.name} "
         "could not be read and are in no figure."
@@ -20,6 +20,8 @@ def data_notes(scores: Scores) -> list[str]:
         if part.skipped
     ]
     notes += _leak_notes(scores)
+    if isinstance(warnings := scores.run.get("warnings"), list):
+        notes += map(str, warnings)
     if any(part.is_cross_validated for part in scores.sets):
         notes.append(
             "Each held-out clip was scored by a head trained without its recording, and each clip of a "
@@ -35,7 +37,7 @@ def settings_notes(settings: Settings) -> list[str]:
 
 def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
     """Notes on why some metrics are missing or misleading."""
-    notes = threshold_notes(methods)
+    notes = threshold_notes(methods) + rule_notes([scores], methods)
     if not scores.with_role("unknown"):
         notes.append("There is no unknown set, so there are only closed-set figures.")
     if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
@@ -49,6 +51,22 @@ def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
         remedy = "--threshold T" + (f" or --threshold-from {others[0]}" if others else "")
         notes.append(f'{cause}. For Open maF1, the thresholded "AUC" and the kept shares, give {remedy}.')
     return notes
+
+
+def rule_notes(runs: Sequence[Scores], methods: Sequence[MethodResult]) -> list[str]:
+    """Warn that the methods' thresholded figures do not compare, if they follow several rules."""
+    rules = {method.rule for method in methods if method.rule}
+    if len(rules) < 2 or runs[0].protocol != "video" or not runs[0].with_role("unknown"):
+        return []
+    note = (
+        'The thresholds follow different rules. Open maF1 and the thresholded "AUC" change with the share of '
+        "known clips that a rule keeps, so they compare only within one rule; AUROC needs no threshold."
+    )
+    if len({rule for rule in rules if rule.keep}) > 1:
+        both = " and one --keep" * (len({scores.keep for scores in runs}) > 1)
+        held_out = "" if all(scores.with_role("calibration") for scores in runs) else "With a held-out set, "
+        note += f" {held_out}--threshold-from calibration{both} puts all found thresholds under one rule."
+    return [note]
 
 
 def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:

@@ -1,18 +1,17 @@
-"""The rows of a comparison: which runs are seeds of one experiment, and their means and intervals."""
+"""The rows of a comparison: which runs repeat one experiment, and their means and intervals."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mpu_action.evaluation.bootstrap import Bootstrap, Column, fingerprint
 from mpu_action.evaluation.evaluate import Evaluation
+from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.evaluation.score_file import SCORES_NAME
-from mpu_action.formats import REPORT
+from mpu_action.evaluation.threshold_rule import ThresholdRule
 
 LEVEL = 0.05  # of significance, for intervals and tests
 _Item = TypeVar("_Item")
@@ -20,14 +19,9 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    path: Path
+    name: str  # of its folder or file
     evaluation: Evaluation  # its sets keep their ids and labels, but not their bulky outputs
     fingerprints: dict[str, str]  # of the known and unknown sets, by name
-
-    @property
-    def name(self) -> str:
-        folder = self.path.parent.parent if self.path.parent.name == REPORT else self.path.parent
-        return str(folder if self.path.name == SCORES_NAME else self.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +36,8 @@ class Entry:
 class Estimate:
     """One figure of one row, in percent."""
 
-    values: tuple[float, ...]  # one for each seed
-    resampled: np.ndarray | None = None  # (B,): the mean over the seeds, in each bootstrap resample
+    values: tuple[float, ...]  # one for each seed or, with several class splits, each split's mean
+    resampled: np.ndarray | None = None  # (B,): the mean of those, in each bootstrap resample
 
     @property
     def mean(self) -> float:
@@ -51,7 +45,7 @@ class Estimate:
 
     @property
     def std(self) -> float | None:
-        """The sample standard deviation over the seeds, if there are several."""
+        """The sample standard deviation of the values, if there are several."""
         return float(np.std(self.values, ddof=1)) if len(self.values) > 1 else None
 
     @property
@@ -66,8 +60,8 @@ class Estimate:
 @dataclass(frozen=True)
 class Row:
     label: str
-    entries: tuple[Entry, ...]  # one for each seed, with its curves and per-sample answers
-    estimates: dict[Column, Estimate]  # the figures that every seed has
+    entries: tuple[Entry, ...]  # one for each run, with its curves and per-sample answers
+    estimates: dict[Column, Estimate]  # the figures that every run has
     sets: dict[str | None, str]  # a column's `unknown_set` -> that set's name in these runs
 
     @property
@@ -82,28 +76,55 @@ class Row:
     def runs(self) -> tuple[Run, ...]:
         return tuple(entry.run for entry in self.entries)
 
+    @property
+    def splits(self) -> list[list[Entry]]:
+        """The seeds of each class split. Classes that were not drawn are one split."""
+        return grouped(self.entries, _class_split)
+
+    @property
+    def rule(self) -> ThresholdRule | None:
+        return self.entries[0].method.rule
+
 
 def estimated_row(
     label: str, entries: tuple[Entry, ...], sets: dict[str | None, str], bootstrap: Bootstrap
 ) -> Row:
-    resampled = [
-        bootstrap.figures(entry.run.evaluation.scores, entry.method, entry.run.fingerprints)
+    splits = grouped(entries, _class_split)
+    repeats = splits if len(splits) > 1 else [[entry] for entry in entries]
+    resampled = {
+        entry: bootstrap.figures(entry.run.evaluation.scores, entry.method, entry.run.fingerprints)
         for entry in entries
-    ]
+    }
+
+    def means(of_entry: dict[Entry, Any]) -> np.ndarray | None:
+        if any(value is None for value in of_entry.values()):
+            return None
+        return np.array([np.mean([of_entry[entry] for entry in repeat], axis=0) for repeat in repeats])
+
     estimates = {}
     for column, name in sets.items():
-        seeds = [
-            (entry.method if column is None else entry.method.unknown[name]).figures for entry in entries
-        ]
-        for figure in seeds[0]:
-            values = tuple(value for figures in seeds if (value := figures[figure]) is not None)
+        figures = {
+            entry: (entry.method if column is None else entry.method.unknown[name]).figures
+            for entry in entries
+        }
+        for figure in figures[entries[0]]:
             own_column = Column(figure, None if column is None else name)
-            draws = [each[own_column] for each in resampled if own_column in each]
-            if len(values) == len(entries):
+            values = means({entry: each[figure] for entry, each in figures.items()})
+            draws = means({entry: each.get(own_column) for entry, each in resampled.items()})
+            if values is not None:
                 estimates[Column(figure, column)] = Estimate(
-                    values, np.mean(draws, axis=0) if draws else None
+                    tuple(values.tolist()), None if draws is None else draws.mean(axis=0)
                 )
     return Row(label, entries, estimates, sets)
+
+
+def contenders(rows: Sequence[Row], column: Column) -> list[Row]:
+    """The rows that can be ranked in a column, best first: at a threshold, those of the commonest rule."""
+    figure = FIGURES[column.figure]
+    found = [row for row in rows if column in row.estimates]
+    if figure.thresholded:
+        found = max(grouped(found, lambda row: row.rule), key=len, default=[])
+    return sorted(found, key=lambda row: row.estimates[column].mean, reverse=figure.higher_is_better)
 
 
 def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
@@ -115,12 +136,14 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
 
 
 def sort_into_rows(entries: Sequence[Entry]) -> tuple[dict[str, tuple[Entry, ...]], list[str]]:
-    """Group the seeds of each experiment by row label, with a note for each label that had to be split."""
+    """Group the runs of each experiment by row label, with a note for each label that has several rows."""
     rows: list[list[Entry]] = []
     for group in grouped(entries, _experiment):
-        seeds = [entry.run.evaluation.scores.run.get("seed") for entry in group]
-        are_seeds = None not in seeds and len(set(map(str, seeds))) == len(seeds)
-        rows += [group] if are_seeds else [[entry] for entry in group]
+        if all(map(_are_seeds, grouped(group, _class_split))):
+            rows.append(sorted(group, key=lambda entry: _class_split(entry) or 0))
+        else:
+            for alike in grouped(group, _samples):
+                rows += [alike] if _are_seeds(alike) else [[entry] for entry in alike]
 
     uses = Counter(row[0].method.label for row in rows)
     config_uses = Counter((row[0].method.label, _config(row[0])) for row in rows)
@@ -134,7 +157,7 @@ def sort_into_rows(entries: Sequence[Entry]) -> tuple[dict[str, tuple[Entry, ...
         labelled[label] = tuple(row)
     notes = [
         f"{label} has {count} rows: runs share a row only if they are distinct seeds of one config, with the "
-        "same settings, training samples and test samples."
+        "same settings and, within a class split, the same training and test samples."
         for label, count in uses.items()
         if count > 1
     ]
@@ -145,17 +168,37 @@ def _config(entry: Entry) -> str:
     return str(entry.run.evaluation.scores.run.get("config") or "")
 
 
+def _class_split(entry: Entry) -> int | None:
+    return entry.run.evaluation.scores.class_split
+
+
+def _are_seeds(entries: Sequence[Entry]) -> bool:
+    """Whether the runs saw the same samples, and differ in their seeds."""
+    seeds = [entry.run.evaluation.scores.run.get("seed") for entry in entries]
+    distinct = None not in seeds and len(set(map(str, seeds))) == len(seeds)
+    return len(entries) == 1 or (distinct and len(set(map(_samples, entries))) == 1)
+
+
 def _experiment(entry: Entry) -> Hashable:
-    scores = entry.run.evaluation.scores
+    """What the runs of one row share, whatever their seed and class split."""
+    scores, rule = entry.run.evaluation.scores, entry.method.rule
     return (
         entry.method.label,
         entry.method.scorer,
-        entry.method.threshold_from,
+        rule and rule.kind,
         _config(entry) or entry.run,
         str(scores.run.get("recipe")),
         scores.evidence,
         str(scores.scorer_settings.get(entry.method.scorer)),
         scores.keep,
+        frozenset(entry.run.fingerprints),
+    )
+
+
+def _samples(entry: Entry) -> Hashable:
+    scores = entry.run.evaluation.scores
+    return (
+        scores.class_split,
         frozenset(entry.run.fingerprints.items()),
         # An image run's seed also draws its training split.
         tuple(map(fingerprint, scores.with_role("train"))) if scores.protocol == "video" else None,

@@ -24,6 +24,7 @@ from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 SCORES_NAME = "scores.npz"
+_SUITE_FOLDERS = ("seed-*", "*/seed-*", "*/*/seed-*")
 _FORMAT = "mpu-action scores"
 # The fields of Scores and of ScoredSet that the header holds unchanged.
 _FIELDS = ("class_names", "scorer", "scorer_settings", "methods", "threshold_from", "keep", "protocol", "run")
@@ -64,7 +65,7 @@ def score_path(path: Path | str) -> Path:
             )
         return given / REPORT / SCORES_NAME
     if given.is_dir() and not (given / SCORES_NAME).is_file():
-        runs = (pattern for pattern in ("seed-*", "*/seed-*") if any(given.glob(f"{pattern}/{SCORES_NAME}")))
+        runs = (pattern for pattern in _SUITE_FOLDERS if any(given.glob(f"{pattern}/{SCORES_NAME}")))
         below = next(runs, None)
         remedy = f"its runs are {given / below}" if below else "`mpu-action test` writes one"
         raise InputError(f"{given}: this folder holds no {SCORES_NAME}; {remedy}")

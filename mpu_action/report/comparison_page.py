@@ -15,8 +15,8 @@ from mpu_action.report.curves import open_set_plots, reliability_plot, shift_plo
 from mpu_action.report.distributions import distribution_plot
 from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.report.page import shared_context, write_page
-from mpu_action.report.standings import standings_plot, verdicts
-from mpu_action.report.tables_comparison import benchmark_tables
+from mpu_action.report.standings import leading_columns, standings_plot, verdicts
+from mpu_action.report.tables_comparison import benchmark_tables, ranking_notes
 
 _MOST_PLOTTED = 16
 
@@ -38,6 +38,7 @@ def _view(benchmark: Benchmark, out_dir: Path, prefix: str) -> dict[str, Any]:
     return {
         "benchmark": benchmark,
         "verdicts": verdicts(benchmark),
+        "ranking_notes": ranking_notes(benchmark.rows, leading_columns(benchmark)),
         "shares": [_shares(row) for row in benchmark.rows],
         "tables": benchmark_tables(benchmark),
         "plotted": len(rows),
@@ -53,7 +54,7 @@ def _plotted_rows(benchmark: Benchmark) -> list[Row]:
 
 
 def _points(row: Row) -> list[OperatingPoint]:
-    """An operating point for each seed, under the row's label, which is unique in its benchmark."""
+    """An operating point for each run, under the row's label, which is unique in its benchmark."""
     return [
         OperatingPoint(entry.run.evaluation.scores, replace(entry.method, label=row.label))
         for entry in row.entries
@@ -61,8 +62,9 @@ def _points(row: Row) -> list[OperatingPoint]:
 
 
 def _shares(row: Row) -> dict[str, Any]:
-    """The percentages of known correct and of all unknown rejected, as means over the row's seeds."""
+    """The percentages of known correct and of all unknown rejected, as means over the row's runs."""
     points = _points(row)
+    weights = [1 / len(seeds) for seeds in row.splits for _ in seeds]
     correct = [100 * each["correct"] / each["total"] for each in map(OperatingPoint.known_counts, points)]
     caught = [
         100 * sum(each["caught"] for each in sets.values()) / sum(each["total"] for each in sets.values())
@@ -71,14 +73,15 @@ def _shares(row: Row) -> dict[str, Any]:
     ]
     return {
         "label": row.label,
+        "rule": row.rule,
         "is_example": points[0].is_example,
-        "correct": float(np.mean(correct)),
-        "caught": float(np.mean(caught)) if caught else None,
+        "correct": float(np.average(correct, weights=weights)),
+        "caught": float(np.average(caught, weights=weights)) if caught else None,
     }
 
 
 def _plots(benchmark: Benchmark, rows: list[Row]) -> list[Plot]:
-    """The plots of a benchmark, drawn from each row's first seed."""
+    """The plots of a benchmark, drawn from each row's first run."""
     points = [_points(row)[0] for row in rows]
     several = len(benchmark.unknown_sets) > 1
     panels = {

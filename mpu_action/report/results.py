@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,25 @@ from mpu_action.evaluation.method import MethodResult
 from mpu_action.files import set_aside, write_text
 from mpu_action.formats import VERSIONS
 from mpu_action.report.tables import Table, as_text
-from mpu_action.report.tables_comparison import benchmark_tables, difference_records, figure_records
+from mpu_action.report.tables_comparison import benchmark_tables, paper_table
 from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown, latex_comment, markdown_text
+from mpu_action.report.tables_records import difference_records, figure_records
 from mpu_action.report.text import evaluation_text
 from mpu_action.scoring.scores import Scores
 from mpu_action.text import printable
 
 _PAGE_NAMES = ("figures", "report.html")
 RESULT_NAMES = ("metrics.json", "summary.txt", *_PAGE_NAMES)
+_NEEDS_BOOKTABS = r"% Needs \usepackage{booktabs}."
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user chose for the main table of a comparison."""
+
+    columns: Sequence[str] = ()  # as `paper_table` takes them
+    caption: str | None = None
+    label: str | None = None
 
 
 def write_results(scores: Scores, out_dir: Path) -> str:
@@ -44,18 +55,21 @@ def write_comparison(paths: Sequence[Path | str], out_dir: Path) -> str:
     return save_comparison(compare(paths), out_dir)
 
 
-def save_comparison(benchmarks: Sequence[Benchmark], out_dir: Path) -> str:
+def save_comparison(benchmarks: Sequence[Benchmark], out_dir: Path, layout: Layout | None = None) -> str:
     """Write the tables and the report into `out_dir`, with earlier ones set aside, and return the text."""
     from mpu_action.report.comparison_page import write_comparison_page
 
-    text = comparison_text(benchmarks)
-    latex = _rendered(benchmarks, as_latex, latex_comment)
+    layout = layout or Layout()
+    text = comparison_text(benchmarks, layout.columns)
+    latex = _rendered(benchmarks, layout.columns, as_latex, latex_comment)
     contents = {
         "comparison.txt": f"{text}\n",
-        "comparison.md": _rendered(benchmarks, as_markdown, markdown_text) + "\n",
-        "comparison.tex": f"% Needs \\usepackage{{booktabs}}.\n\n{latex}\n",
+        "comparison.md": _rendered(benchmarks, layout.columns, as_markdown, markdown_text) + "\n",
+        "comparison.tex": f"{_NEEDS_BOOKTABS}\n\n{latex}\n",
+        "table.tex": paper_latex(benchmarks, layout),
         "comparison.csv": as_csv(figure_records(benchmarks)),
         "differences.csv": as_csv(difference_records(benchmarks)),
+        "leaders.csv": as_csv(difference_records(benchmarks, leads=True)),
     }
     names = (*contents, *_PAGE_NAMES)
     set_aside(out_dir, names)
@@ -65,16 +79,31 @@ def save_comparison(benchmarks: Sequence[Benchmark], out_dir: Path) -> str:
     return f"{text}\n\nSaved in {out_dir}: {', '.join(names)}"
 
 
-def comparison_text(benchmarks: Sequence[Benchmark]) -> str:
-    return _rendered(benchmarks, as_text, printable)
+def comparison_text(benchmarks: Sequence[Benchmark], columns: Sequence[str] = ()) -> str:
+    return _rendered(benchmarks, columns, as_text, printable)
+
+
+def paper_latex(benchmarks: Sequence[Benchmark], layout: Layout) -> str:
+    """The main table of each benchmark. Labels after the first get a number, as they must be unique."""
+    blocks = [_NEEDS_BOOKTABS]
+    for number, benchmark in enumerate(benchmarks, start=1):
+        table = paper_table(benchmark, layout.columns)
+        if layout.caption is not None:
+            table = replace(table, title=layout.caption + f" ({benchmark.name})" * (len(benchmarks) > 1))
+        table = replace(table, notes=(*table.notes, *benchmark.notes))
+        blocks.append(as_latex(table, layout.label and layout.label + f"-{number}" * (number > 1)))
+    return "\n\n".join(blocks) + "\n"
 
 
 def _rendered(
-    benchmarks: Sequence[Benchmark], table: Callable[[Table], str], note: Callable[[str], str]
+    benchmarks: Sequence[Benchmark],
+    columns: Sequence[str],
+    table: Callable[[Table], str],
+    note: Callable[[str], str],
 ) -> str:
     blocks: list[str] = []
     for benchmark in benchmarks:
-        blocks += map(table, benchmark_tables(benchmark))
+        blocks += map(table, benchmark_tables(benchmark, columns))
         blocks += [note(f"Note: {each}") for each in benchmark.notes]
     return "\n\n".join(blocks)
 
@@ -117,6 +146,7 @@ def _overview(method: MethodResult) -> dict[str, Any]:
         "scorer": method.scorer,
         "threshold": method.threshold,
         "threshold_from": method.threshold_from,
+        "threshold_rule": method.rule and str(method.rule),
         **method.figures_against(),
     }
 

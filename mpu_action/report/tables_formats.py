@@ -3,8 +3,11 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
+from mpu_action.errors import InputError
 from mpu_action.report.tables import Table
 from mpu_action.text import printable
 
@@ -21,23 +24,36 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     '"': "''",
     "±": r"$\pm$",
     "→": r"$\rightarrow$",
-    "Δ": r"$\Delta$",
     "′": "$'$",
     "−": "$-$",
     "–": "--",
+    "×": r"$\times$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
+    "≈": r"$\approx$",
+    "∞": r"$\infty$",
+    "`": r"\textasciigrave{}",
 }
+# pdflatex knows Greek letters only as mathematics, and has no command for those that look like Latin ones.
+for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
+    _name = unicodedata.name(_letter).split()[-1].replace("LAMDA", "LAMBDA")
+    _LATEX[_letter] = f"$\\{_name.title() if _letter.isupper() else _name.lower()}$"
 
 
 def as_markdown(table: Table) -> str:
     rule = [":--" if column in table.text_columns else "--:" for column in range(len(table.header))]
-    lines = [list(map(markdown_text, table.header)), rule, *_cells(table, markdown_text, "**{}**")]
+    lines = [list(map(markdown_text, table.flat_header)), rule, *_cells(table, markdown_text, "**{}**")]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     notes = "\n".join(f"- {markdown_text(note)}" for note in table.notes)
     return "\n\n".join(filter(None, [f"### {markdown_text(table.title)}", grid, notes]))
 
 
-def as_latex(table: Table) -> str:
-    """A floating table, which needs the booktabs package. Its notes are comments."""
+def as_latex(table: Table, label: str | None = None) -> str:
+    """A floating table, which needs the booktabs package. The title is its caption; notes are comments."""
+    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/+-]+", label):
+        raise InputError(
+            f"the label {label!r} may hold only ASCII letters, digits and :._/+-, as in tab:main"
+        )
     alignment = "".join("l" if column in table.text_columns else "r" for column in range(len(table.header)))
     rows = [" & ".join(row) + r" \\" for row in _cells(table, latex_text, r"\textbf{{{}}}")]
     return "\n".join(
@@ -46,8 +62,10 @@ def as_latex(table: Table) -> str:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{latex_text(table.title)}}}",
+            *([] if label is None else [rf"\label{{{label}}}"]),
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
+            *_latex_spans(table.spans),
             " & ".join(map(latex_text, table.header)) + r" \\",
             r"\midrule",
             *rows,
@@ -56,6 +74,16 @@ def as_latex(table: Table) -> str:
             r"\end{table}",
         ]
     )
+
+
+def _latex_spans(spans: Sequence[str]) -> list[str]:
+    cells, rules, start = [], [], 1
+    for title, columns in groupby(spans):
+        width = len(list(columns))
+        cells.append(rf"\multicolumn{{{width}}}{{c}}{{{latex_text(title)}}}")
+        rules += [rf"\cmidrule(lr){{{start}-{start + width - 1}}}"] if title else []
+        start += width
+    return [" & ".join(cells) + r" \\", " ".join(rules)] if rules else []
 
 
 def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
@@ -77,8 +105,13 @@ def markdown_text(text: str) -> str:
 
 
 def latex_text(text: str) -> str:
-    opening_quotes_turned = re.sub(r'(?<!\S)"', "``", printable(text))
-    return "".join(_LATEX.get(char, char) for char in opening_quotes_turned)
+    # macOS keeps the accents of folder names apart from their letters, which pdflatex cannot read.
+    composed = unicodedata.normalize("NFC", printable(text))
+    return re.sub(r'(?P<opening>(?<!\S)")|(?P<hyphen>-(?=-))|.', _latex_letter, composed)
+
+
+def _latex_letter(found: re.Match[str]) -> str:
+    return {"opening": "``", "hyphen": "-{}"}.get(found.lastgroup or "") or _LATEX.get(found[0], found[0])
 
 
 def latex_comment(text: str) -> str:

@@ -8,12 +8,23 @@ import numpy as np
 from mpu_action.evaluation.evaluate import Evaluation
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult, OpenSetResult
+from mpu_action.evaluation.threshold_rule import KINDS, ThresholdRule
 from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.report.tables import MISSING, Table, as_text, number
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.text import printable
 
-_OPEN_SET_COLUMNS = ("open_maf1", "thresholded_auc", "auroc", "aupr", "fpr95", "oscr")
+RULE_TITLE = "Threshold rule"
+_OPEN_SET_COLUMNS = (
+    "open_maf1",
+    "thresholded_auc",
+    "known_kept",
+    "threshold_rule",
+    "auroc",
+    "aupr",
+    "fpr95",
+    "oscr",
+)
 _KEPT_COLUMNS = ("known_kept", "known_kept_and_right")
 _KNOWN_COLUMNS = (
     "accuracy",
@@ -79,6 +90,11 @@ def conventions(keys: Iterable[str]) -> tuple[str, ...]:
     )
 
 
+def rule_conventions(rules: Iterable[ThresholdRule | None]) -> list[str]:
+    kinds = {rule.kind for rule in rules if rule}
+    return [f"Rule “{kind}”: {meaning}." for kind, meaning in KINDS.items() if kind in kinds]
+
+
 def _named(name: str, role: str) -> str:
     return "" if name == role else f" ({name})"
 
@@ -86,13 +102,22 @@ def _named(name: str, role: str) -> str:
 def _figure_table(
     title: str, methods: Sequence[MethodResult], keys: Sequence[str], unknown_set: str | None = None
 ) -> Table:
-    figures = [method.figures_against(unknown_set) for method in methods]
-    shown = [key for key in keys if any(row[key] is not None for row in figures)]
+    def cells(method: MethodResult) -> dict[str, str]:
+        figures = method.figures_against(unknown_set)
+        numbers = {key: number(value, figures.get(f"{key}_std")) for key, value in figures.items()}
+        return numbers | {"threshold_rule": str(method.rule or MISSING)}
+
+    lines = list(map(cells, methods))
+    shown = [key for key in keys if any(line[key] != MISSING for line in lines)]
+    header = ("Method", *(FIGURES[key].title if key in FIGURES else RULE_TITLE for key in shown))
     rows = tuple(
-        (method.label, *(number(row[key], row.get(f"{key}_std")) for key in shown))
-        for method, row in zip(methods, figures, strict=True)
+        (method.label, *map(line.__getitem__, shown)) for method, line in zip(methods, lines, strict=True)
     )
-    return Table(title, ("Method", *(FIGURES[key].title for key in shown)), rows, conventions(shown))
+    notes = list(conventions(key for key in shown if key in FIGURES))
+    if RULE_TITLE not in header:
+        return Table(title, header, rows, tuple(notes))
+    notes += rule_conventions(method.rule for method in methods)
+    return Table(title, header, rows, tuple(notes), (0, header.index(RULE_TITLE)))
 
 
 def _image_table(evaluation: Evaluation) -> Table:

@@ -47,6 +47,10 @@ class Fusion(Scorer):
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(name for scorer in self.scorers for name in scorer.reads)
 
+    @property
+    def cross_fitted_share(self) -> float:
+        return float(np.mean([scorer.cross_fitted_share for scorer in self.scorers]))
+
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
         return next(filter(None, (scorer.missing(scores, part) for scorer in self.scorers)), None)
 

@@ -47,6 +47,11 @@ class Scorer(ABC):
         """The answers that go with an uncertainty. Most scorers leave naming the class to the head."""
         return Answers(uncertainty, *classify(outputs))
 
+    @property
+    def cross_fitted_share(self) -> float:
+        """How much of a training sample's uncertainty comes from fits without it: 0, 1 or in between."""
+        return float(bool(self.learns_from) and self.cross_fits)
+
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
         """What it needs to score this set and the run does not hold, or None."""
         train = scores.with_role("train")
@@ -85,7 +90,7 @@ class Scorer(ABC):
         """A set's uncertainty (N,), with training samples scored by fits that left them out."""
         if part.is_cross_validated:
             return self._once(scores, "folds", lambda: self._cross_validated(scores))[part.name]
-        if part.role == "train" and self.learns_from and self.cross_fits:
+        if part.role == "train" and self.cross_fitted_share:
             return self._once(scores, "train", lambda: self._cross_fitted(scores, part))
         return self.uncertainty(outputs_of(scores, part))
 

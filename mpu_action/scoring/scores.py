@@ -77,5 +77,10 @@ class Scores:
         return tuple(part for part in self.sets if part.role == role)
 
     @property
+    def class_split(self) -> int | None:
+        """The seed that drew the known and unknown classes from `run["class_pool"]`, if they were drawn."""
+        return self.run.get("class_split")
+
+    @property
     def known(self) -> ScoredSet:
         return self.with_role("known")[0]

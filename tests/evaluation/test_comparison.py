@@ -9,10 +9,11 @@ from synthetic_scores import UCE_ROWS, synthetic_scores
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.bootstrap import Bootstrap, Column, fingerprint
-from mpu_action.evaluation.comparison import compare
+from mpu_action.evaluation.comparison import Source, compare, compare_sources
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.open_f1 import OpenF1
 from mpu_action.evaluation.score_file import save_scores
+from mpu_action.evaluation.settings import Settings
 from mpu_action.evaluation.significance import holm, seed_noise, t_test
 
 AUROC = Column("auroc", "unknown")
@@ -189,7 +190,85 @@ def test_bad_requests(tmp_path):
         ([tmp_path], {}, r"its runs are .*\*.seed-\*"),
         ([a / "epoch_1.pth"], {}, "this is a checkpoint"),
         ([a], {"reference": "C"}, "the rows are 'A'"),
-        ([a], {"scorers": ["mpu"]}, "scores.npz: the MPU scorer needs"),
+        ([a], {"scorers": ["mpu"]}, "a: the MPU scorer needs"),
     ]:
         with pytest.raises(InputError, match=cause):
             compare(paths, resamples=0, **options)
+
+
+def split_run(split, seed, label="A", **options):
+    """A run on drawn classes: each split has its own class names and clips."""
+    scores = energy_run(10 * split + seed, label, **options)
+    sets = tuple(replace(part, ids=np.char.add(f"{split}/", part.ids)) for part in scores.sets)
+    run = {"config": label, "seed": seed, "class_split": split, "class_pool": "pool"}
+    return replace(scores, sets=sets, class_names=tuple(f"{split} {name}" for name in "abcd"), run=run)
+
+
+def auroc_of(scores):
+    return evaluate(scores).main.figures_against()["auroc"]
+
+
+def test_class_splits_share_a_row_and_weigh_alike_whatever_their_seeds(compared):
+    runs = [split_run(1, 0), split_run(0, 0), split_run(0, 1), split_run(2, 0)]
+    (row,) = compared(*runs).rows
+    means = [(auroc_of(runs[1]) + auroc_of(runs[2])) / 2, auroc_of(runs[0]), auroc_of(runs[3])]
+    assert row.estimates[AUROC].values == pytest.approx(means)
+    assert row.estimates[AUROC].std == pytest.approx(np.std(means, ddof=1))
+    assert list(map(len, row.splits)) == [2, 1, 1]
+
+
+def test_rows_are_paired_split_by_split_and_only_on_the_same_splits(compared):
+    noises = {0: 0.3, 1: 1.0, 2: 4.0}  # the splits differ far more than the methods
+    ours = [split_run(split, 0, noise=noise) for split, noise in noises.items()]
+    same = [replace(run, methods={"B": "energy"}, run=run.run | {"config": "B"}) for run in ours[::-1]]
+    others = [split_run(split, 0, "C") for split in (0, 1, 3)]
+    benchmark = compared(*ours, *same, *others)
+    assert {each.label for each in benchmark.differences} == {"B"}
+    assert all(each.interval == pytest.approx((0, 0), abs=1e-9) for each in benchmark.differences)
+    assert "other class splits or samples than A" in benchmark.notes[0] and benchmark.notes[0].endswith("C.")
+
+
+def test_splits_of_other_pools_get_their_own_tables():
+    first, second = split_run(0, 0), split_run(1, 0)
+    second = replace(second, run=second.run | {"class_pool": "another"})
+    assert len(compare_sources([Source("a", lambda: first), Source("b", lambda: second)], resamples=0)) == 2
+
+
+def test_no_difference_is_real_across_two_threshold_rules(compared):
+    # The model is far surer of its training clips, so only a cross-fitted threshold keeps new ones.
+    scores = synthetic_scores(size=400, noise=0.6, methods={"MPU": "mpu", "KNN": "knn", "Both": "fusion"})
+    train = replace(
+        scores.sets[0], outputs=scores.sets[0].outputs | {"logits": 9.0 * np.eye(4)[scores.sets[0].labels]}
+    )
+    scores = replace(scores, sets=(train, *scores.sets[1:]))
+    benchmark = compared(scores)
+    assert [str(row.rule) for row in benchmark.rows] == [
+        "train 95%",
+        "cross-fitted 95%",
+        "partly cross-fitted 95%",
+    ]
+    tests = {each.column.figure: each for each in benchmark.differences if each.label == "KNN"}
+    assert tests["open_maf1"].points > 13 and tests["open_maf1"].p < 1e-4
+    assert not (tests["open_maf1"].real or tests["thresholded_auc"].real) and tests["auroc"].same_rule
+    assert {lead.column.figure for lead in benchmark.leads} == {"auroc"}
+    assert "--threshold-from calibration" in benchmark.notes[0]
+
+    aligned = compared(scores, settings=Settings("calibration"))
+    assert all(each.same_rule for each in aligned.differences) and not aligned.notes
+    looser = compared(energy_run(0), energy_run(0, "B", keep=0.5))
+    assert [each.same_rule for each in looser.differences if each.column.figure == "open_maf1"] == [False]
+
+
+def test_the_leader_is_tested_against_the_runner_up(compared):
+    runs = [energy_run(0, noise=4), energy_run(1, "B", noise=0.5), energy_run(2, "C", noise=0.6)]
+    benchmark = compared(*runs)
+    lead = next(each for each in benchmark.leads if each.column == AUROC)
+    assert [lead.label, lead.against] == sorted("BC", key=lambda label: -auroc_of(runs["ABC".index(label)]))
+    direct = compared(*runs, reference=lead.against).differences
+    direct = next(each for each in direct if (each.label, each.column) == (lead.label, AUROC))
+    assert (lead.points, lead.p) == pytest.approx((direct.points, direct.p)) and not lead.real
+    assert all(each.real for each in benchmark.differences if each.column == AUROC)
+    two = compared(*runs[:2])  # one test, seen from both sides, is corrected for once
+    assert sorted(each.p_holm for each in two.leads) == pytest.approx(
+        sorted(holm([each.p for each in two.leads]))
+    )

@@ -11,8 +11,9 @@ from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
 from mpu_action.report.results import write_comparison
 from mpu_action.report.tables import Table, as_text
-from mpu_action.report.tables_comparison import benchmark_tables, figure_records
+from mpu_action.report.tables_comparison import benchmark_tables
 from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown
+from mpu_action.report.tables_records import figure_records
 from mpu_action.report.text import evaluation_text
 
 AWKWARD = '=[a]_b|c & <i>50%</i> "$x"\n\\end'
@@ -102,8 +103,8 @@ def test_comparing_dears_files(shared_data, capsys):
     dropout, dear = sorted(map(str, (shared_data / "scores").iterdir()))
     assert main(["compare", dear, dropout, "--threshold", f"{dear}=0.004549", "--resamples", "100"]) == 0
     out = capsys.readouterr().out
-    assert out.splitlines()[3].split()[1:] == ["84.71", "±", "0.20", "78.65", "78.54", "94.48", "1"]
-    assert out.splitlines()[4].split()[1:] == ["–", "–", "81.89", "95.06", "1"]
+    assert " ".join(out.splitlines()[3].split()[1:]) == "84.71 ± 0.20 78.65 83.90 given 78.54 94.48 1"
+    assert out.splitlines()[4].split()[1:] == ["–", "–", "–", "–", "81.89", "95.06", "1"]
     assert "+3.35 (real" in out and f"{dropout} has no threshold" in out
 
 
