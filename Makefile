@@ -27,10 +27,12 @@ install: .venv/installed
 	$(call install,'.[dev]')
 	touch .venv/installed
 
+# Except on x86-64, the first install leaves MMAction2 out. The second adds it without decord.
 # MMAction2 brings OpenCV builds that need libGL. The headless one works everywhere, if it is installed last.
 define install
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable $(1)
+	$(BIN)/pip install --no-deps 'mmaction2>=1.2,<1.3' einops
 	$(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
 endef
