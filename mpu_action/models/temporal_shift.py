@@ -1,4 +1,4 @@
-"""Additions to MMAction2's TSM: a shallow backbone that trains in a minute, and a faster temporal shift."""
+"""Additions to MMAction2's TSM: backbones that train in minutes, and a faster temporal shift."""
 
 from typing import Any
 
@@ -6,6 +6,8 @@ import torch
 from mmaction.models.backbones.resnet_tsm import ResNetTSM, TemporalShift
 from mmaction.registry import MODELS
 from torch import Tensor, nn
+
+from mpu_action.models.frozen_layers import FrozenLayers
 
 
 @MODELS.register_module()
@@ -16,6 +18,36 @@ class ResNetTSMShallow(ResNetTSM):
         for stage in range(self.num_stages + 1, 5):
             self.add_module(f"layer{stage}", nn.Sequential())
         super().make_temporal_shift()
+
+
+@MODELS.register_module()
+class ResNetTSMLate(FrozenLayers, ResNetTSM):
+    """Shifts only in the stages that train, since frozen ImageNet weights cannot adapt to a shift."""
+
+    def make_temporal_shift(self) -> None:
+        frozen = {name: getattr(self, name) for name in self._frozen_names()}
+        for name in frozen:
+            self.add_module(name, nn.Sequential())
+        super().make_temporal_shift()
+        for name, stage in frozen.items():
+            self.add_module(name, stage)
+
+    def frozen_modules(self) -> list[nn.Module]:
+        return [] if self.frozen_stages < 0 else self._early()
+
+    def forward_frozen(self, pixels: Tensor) -> Tensor:
+        return nn.Sequential(*self._early())(pixels)
+
+    def forward_trained(self, activations: Tensor) -> Tensor:
+        for name in self.res_layers[len(self._frozen_names()) :]:
+            activations = getattr(self, name)(activations)
+        return activations
+
+    def _early(self) -> list[nn.Module]:
+        return [self.conv1, self.maxpool, *(getattr(self, name) for name in self._frozen_names())]
+
+    def _frozen_names(self) -> list[str]:
+        return self.res_layers[: max(self.frozen_stages, 0)]
 
 
 def use_quick_shift(model: nn.Module) -> None:

@@ -1,0 +1,12 @@
+_base_ = ["../_base_/xclip_b32.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialHead",
+        scorer="voe",
+        evidence=dict(function="exp", clamp=10),
+        loss_cls=dict(type="DEARLoss"),
+        debias=dict(loss_weight=0.1, spatial_kernel=1),  # the map is one cell wide
+    )
+)
+open_set = dict(method="DEAR", rows={"DEAR": "voe"})
