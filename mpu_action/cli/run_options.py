@@ -9,7 +9,14 @@ if TYPE_CHECKING:
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", metavar="DIR", help="the data, in place of the config's data.root")
+    parser.add_argument(
+        "--data",
+        metavar="DIR",
+        help="a prepared folder, a CSV with a split column, or a folder of image sets",
+    )
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="of lists that are not Unicode, such as cp1251 (default: a guess)"
+    )
     parser.add_argument(
         "--amp", action=argparse.BooleanOptionalAction, help="use mixed precision (default: on a GPU alone)"
     )
@@ -34,7 +41,7 @@ def options_from(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, A
     """`--cfg-options`, and those of `flags` (config key -> value) that were given."""
     from mpu_action.engine.config import parse_options
 
-    flags = {"data.root": args.data, **flags}
+    flags = {"data.root": args.data, "data.encoding": args.encoding, **flags}
     return parse_options(args.cfg_options) | {key: value for key, value in flags.items() if value is not None}
 
 

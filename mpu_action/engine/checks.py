@@ -1,7 +1,9 @@
 """Checks for settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
 
+import re
 from typing import Any
 
+from mmaction.models import heads
 from mmaction.registry import OPTIMIZERS
 
 from mpu_action.engine.checkpoints import Checkpoint
@@ -43,7 +45,7 @@ def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:
     """Refuse another method's checkpoint, whose weights could load and be reported under the wrong name."""
     trained = _method(checkpoint.record.get("config") or {})
     now = _method(config.as_json_values())
-    if trained["head"] in (None, "TSMHead", "I3DHead"):  # stock heads can be tested only under ours
+    if trained["head"] is None or trained["head"] in heads.__all__:  # stock heads are tested under ours
         return
     for part, value in trained.items():
         if value != now[part]:
@@ -56,7 +58,7 @@ def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:
 def _method(json_config: dict[str, Any]) -> dict[str, str | None]:
     head = json_config.get("model", {}).get("cls_head", {})
     return {
-        "head": head.get("type"),
+        "head": re.sub(r"(?<=.)(I3D|TSM)Head$", "Head", head["type"]) if "type" in head else None,
         "loss": (head.get("loss_cls") or {}).get("type", "UCELoss"),
         "evidence": (head.get("evidence") or {}).get("function", "exp"),
     }

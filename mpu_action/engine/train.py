@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mmaction.registry import MODELS
 from mmengine.dist import barrier
 from mmengine.hooks import Hook, SyncBuffersHook
 
@@ -23,6 +24,7 @@ from mpu_action.engine.checkpoints import (
 from mpu_action.engine.checks import require_same_method
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import complete_from_weights, loader_for, open_data, scoring_loader_for
+from mpu_action.engine.frozen_cache import FrozenCacheHook
 from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.inference import dry_run_test
 from mpu_action.engine.open_set import open_set_settings
@@ -60,6 +62,17 @@ class _TrainingRunner(QuietRunner):
         if self.param_schedulers is not None:
             self.param_schedulers = self.build_param_scheduler(self.param_schedulers)
 
+    def _init_model_weights(self) -> None:
+        try:
+            super()._init_model_weights()
+        except OSError as error:
+            if not (source := (self.cfg.model.get("backbone") or {}).get("pretrained")):
+                raise
+            raise InputError(
+                f"cannot get the backbone's weights from {source} ({error}). Pass a file with --load-from, "
+                "or start from random weights with --cfg-options model.backbone.pretrained=None"
+            ) from None
+
     def load_or_resume(self) -> None:
         if self.resume_from is not None:
             self.resume(self.resume_from.source)
@@ -82,6 +95,8 @@ class _TrainingRunner(QuietRunner):
         assert self.resume_from is not None
         contents = self.resume_from.contents
         contents["meta"].pop("config", None)  # MMEngine would run it as Python
+        if not isinstance(contents["message_hub"], dict):  # a whole `MessageHub` is not rebuilt
+            contents["message_hub"] = {"log_scalars": {}, "runtime_info": {}, "resumed_keys": {}}
         self.call_hook("after_load_checkpoint", checkpoint=contents)
         load_for_testing(self.bare_model, self.resume_from)
         # Again, for the parts that only training uses.
@@ -144,7 +159,13 @@ def train(
         "config": config.as_json_values(),
         "scorer_settings": settings.scorer_settings,
     }
-    hooks = [EpochSeedHook(), _take_checkpoint_hook(config), ProgressHook(), _RecordHook(record)]
+    hooks = [
+        EpochSeedHook(),
+        FrozenCacheHook(),
+        _take_checkpoint_hook(config),
+        ProgressHook(),
+        _RecordHook(record),
+    ]
     set_training_precision(config, amp)
     if config.get("load_from") or resume_from is not None:
         _skip_backbone_download(config)
@@ -233,7 +254,8 @@ def _take_checkpoint_hook(config: RunConfig) -> SafeCheckpointHook:
 def _skip_backbone_download(config: RunConfig) -> None:
     """Stop a stock config from fetching ImageNet weights, which the checkpoint would replace at once."""
     backbone = config.model.get("backbone") or {}
-    if str(backbone.get("type")).startswith("ResNet"):
-        backbone["pretrained"] = None
-        if "TSM" in backbone["type"] or "3d" in backbone["type"]:
-            backbone["pretrained2d"] = False
+    backbone_class = MODELS.module_dict.get(backbone.get("type"), object)
+    stock = [each for each in backbone_class.__mro__ if each.__module__.startswith("mmaction.")]
+    taken = {name for each in stock for name in inspect.signature(each.__init__).parameters}
+    nothing = {"pretrained": None, "pretrained2d": False, "clip_pretrained": False}
+    backbone.update({key: value for key, value in nothing.items() if key in taken})

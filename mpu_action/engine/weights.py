@@ -10,8 +10,22 @@ from mpu_action.errors import InputError, some
 
 TIMM_PREFIX = "timm:"
 _BACKBONE = "backbone."
-# DEAR's name for its debiasing branches, and ours. They play no part in a prediction.
-TRAINING_ONLY = ("debias_head.", "cls_head.debias.")
+# These play no part in a prediction: DEAR's debiasing branches, ours, a loss's weights, TPN's second head.
+TRAINING_ONLY = ("debias_head.", "cls_head.debias.", "cls_head.loss_cls.", "neck.aux_head.")
+# Layers after the backbone that do not depend on the classes: a neck, and X3D's hidden layer.
+_FOR_ANY_CLASSES = ("neck.", "cls_head.fc1.")
+_PREPROCESSOR = "data_preprocessor."
+# Our names for the weights of stock X3D's last layer, and of DEAR's RPL and BNN heads.
+_OUR_NAMES = {
+    "cls_head.fc2.weight": "cls_head.fc_cls.weight",
+    "cls_head.fc2.bias": "cls_head.fc_cls.bias",
+    "cls_head.fc_centers.weight": "cls_head.fc_cls.weight",
+    "cls_head.loss_cls.radius": "cls_head.radius",
+    "cls_head.bnn_cls.bnn_layer.weight_mu": "cls_head.fc_cls.weight",
+    "cls_head.bnn_cls.bnn_layer.bias_mu": "cls_head.fc_cls.bias",
+    "cls_head.bnn_cls.bnn_layer.weight_rho": "cls_head.fc_cls.weight_rho",
+    "cls_head.bnn_cls.bnn_layer.bias_rho": "cls_head.fc_cls.bias_rho",
+}
 
 Weights = Mapping[str, Tensor]
 
@@ -20,8 +34,9 @@ def load_for_testing(model: nn.Module, checkpoint: Checkpoint) -> None:
     """Load a checkpoint, in which every weight that a prediction uses must match the model's."""
     wanted, given = (
         {key: value for key, value in weights.items() if not key.startswith(TRAINING_ONLY)}
-        for weights in (model.state_dict(), checkpoint.weights)
+        for weights in (model.state_dict(), weights_for(model, checkpoint))
     )
+    _require_same_preprocessing(model, checkpoint)
     _require_match(wanted, given, f"{checkpoint.source} does not fit the config's model")
     model.load_state_dict(given, strict=False)
 
@@ -41,7 +56,7 @@ def load_for_fine_tuning(
         same_classes = False
     else:
         checkpoint = checkpoint or read_checkpoint(source)
-        given, same_classes = dict(checkpoint.weights), checkpoint.fits_classes(class_names)
+        given, same_classes = weights_for(model, checkpoint), checkpoint.fits_classes(class_names)
         if "conv1.weight" in given and f"{_BACKBONE}conv1.weight" not in backbone:
             given = _from_image_resnet(given, backbone)
 
@@ -53,10 +68,31 @@ def load_for_fine_tuning(
         loaded |= matching
         summary += ", and its head"
     else:
-        summary += "; the head is new"
+        kept = [key for key in matching if key.startswith(_FOR_ANY_CLASSES) and "aux_head.fc." not in key]
+        loaded |= {key: matching[key] for key in kept}
+        summary += f", with {len(kept)} tensors that follow it" * bool(kept) + "; the head is new"
     model.load_state_dict(loaded, strict=False)
     unused = sorted({".".join(key.split(".")[:2]) for key in given if key not in loaded})
     return f"{summary}. Not used: {some(unused)}." if unused else f"{summary}."
+
+
+def weights_for(model: nn.Module, checkpoint: Checkpoint) -> dict[str, Tensor]:
+    """A checkpoint's weights under the model's names, less the preprocessor's constants that some store."""
+    own = model.state_dict()
+    return {
+        key if key in own or _OUR_NAMES.get(key) not in own else _OUR_NAMES[key]: value
+        for key, value in checkpoint.weights.items()
+        if key in own or not key.startswith(_PREPROCESSOR)
+    }
+
+
+def _require_same_preprocessing(model: nn.Module, checkpoint: Checkpoint) -> None:
+    for key, value in model.named_buffers():
+        if key.startswith(_PREPROCESSOR) and key in checkpoint.weights:
+            ours, theirs = (each.flatten().float().cpu() for each in (value, checkpoint.weights[key]))
+            if ours.shape != theirs.shape or not ours.allclose(theirs, rtol=1e-3):
+                stored = [round(each, 3) for each in theirs.tolist()]
+                raise InputError(f"{checkpoint.source} normalises pixels otherwise: set model.{key}={stored}")
 
 
 def _require_match(wanted: Weights, given: Weights, failure: str) -> None:

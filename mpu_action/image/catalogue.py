@@ -13,9 +13,11 @@ import numpy as np
 from torchvision import datasets
 
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path
+from mpu_action.files import atomic_path, set_aside
 from mpu_action.image.image_set import ImageSet, as_pixels, read_folder, read_npz
 from mpu_action.progress import progress_bar
+
+_FAILURES = (OSError, RuntimeError, ValueError, KeyError, EOFError, HTTPException)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class OfficialSet:
     size: int
     dataset: Callable[..., Any]  # torchvision's, less `root` and `download`
     warning: str = ""  # said before a download starts
+    # An archive and the folder that it unpacks to, where torchvision takes any such folder for a whole one.
+    unpacks: tuple[str, str] | None = None
 
 
 OFFICIAL_SETS = {
@@ -32,13 +36,24 @@ OFFICIAL_SETS = {
     "cifar100_train": OfficialSet("CIFAR-100", 50_000, partial(datasets.CIFAR100, train=True)),
     "cifar100_test": OfficialSet("CIFAR-100", 10_000, partial(datasets.CIFAR100, train=False)),
     "svhn_test": OfficialSet("SVHN", 26_032, partial(datasets.SVHN, split="test")),
-    "gtsrb_test": OfficialSet("GTSRB", 12_630, partial(datasets.GTSRB, split="test")),
-    "places365_val": OfficialSet("Places365", 36_500, partial(datasets.Places365, split="val", small=True)),
+    "gtsrb_test": OfficialSet(
+        "GTSRB",
+        12_630,
+        partial(datasets.GTSRB, split="test"),
+        unpacks=("gtsrb/GTSRB_Final_Test_Images.zip", "gtsrb/GTSRB/Final_Test"),
+    ),
+    "places365_val": OfficialSet(
+        "Places365",
+        36_500,
+        partial(datasets.Places365, split="val", small=True),
+        unpacks=("val_256.tar", "val_256"),
+    ),
     "food101_test": OfficialSet(
         "Food-101",
         25_250,
         partial(datasets.Food101, split="test"),
         " It is a download of about 5 GB: to go without it, stop now and leave food101 out of data.unknown.",
+        unpacks=("food-101.tar.gz", "food-101"),
     ),
 }
 
@@ -63,9 +78,10 @@ def find_set(root: Path, stem: str, download: bool) -> ImageSet:
         if download:
             notice = f"Getting {official.title} through torchvision, in {root}.{official.warning}"
             print(notice, file=sys.stderr, flush=True)
-        dataset = official.dataset(str(root), download=download)
-        images, labels = _decoded(dataset, stem)
-    except (OSError, RuntimeError, ValueError, KeyError, EOFError, HTTPException) as error:
+        dataset, images, labels = _read_official(official, root, stem, download)
+    except _FAILURES as error:
+        if official.unpacks and (unpacked := root / official.unpacks[1]).exists():
+            remedy = f"{remedy}. If {unpacked} is not whole, remove it first"
         if download:
             raise InputError(f"cannot get {official.title} ({error}). Try again, or {remedy}") from None
         raise InputError(
@@ -82,7 +98,22 @@ def find_set(root: Path, stem: str, download: bool) -> ImageSet:
     return read_npz(arrays)
 
 
-def _decoded(dataset: Any, stem: str) -> tuple[np.ndarray, np.ndarray]:
+def _read_official(
+    official: OfficialSet, root: Path, stem: str, download: bool
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """torchvision's data set, its images and its labels. A half-unpacked archive is unpacked again."""
+    try:
+        return _decoded(official.dataset(str(root), download=download), stem)
+    except _FAILURES as error:
+        if not (download and official.unpacks and all((root / name).exists() for name in official.unpacks)):
+            raise
+        archive, folder = (root / name for name in official.unpacks)
+        print(f"{folder} is not whole ({error}), so {archive.name} is unpacked again.", file=sys.stderr)
+    set_aside(folder.parent, [folder.name])
+    return _decoded(official.dataset(str(root), download=True), stem)
+
+
+def _decoded(dataset: Any, stem: str) -> tuple[Any, np.ndarray, np.ndarray]:
     images, labels = [], []
     with progress_bar(f"read {stem}", len(dataset), "image") as bar:
         for index in range(len(dataset)):
@@ -90,4 +121,4 @@ def _decoded(dataset: Any, stem: str) -> tuple[np.ndarray, np.ndarray]:
             images.append(as_pixels(image))
             labels.append(label)
             bar.update()
-    return np.stack(images), np.array(labels, dtype=np.int64)
+    return dataset, np.stack(images), np.array(labels, dtype=np.int64)

@@ -2,6 +2,7 @@ import functools
 import http.server
 import threading
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -9,13 +10,20 @@ import torch
 from mpu_action.engine.checkpoints import read_checkpoint  # isort: skip
 from mmaction.registry import MODELS
 from mmaction.utils import register_all_modules
+from mmengine import ConfigDict
 from mmengine.logging import MessageHub
 from mmengine.runner import save_checkpoint
 
 from mpu_action import models  # noqa: F401
+from mpu_action.cli.main import main
 from mpu_action.engine.config import load_config
 from mpu_action.engine.weights import load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
+
+ONE_STAGE = {"model.backbone.num_stages": 1, "model.backbone.frozen_stages": -1} | {
+    f"model.backbone.{key}": (value,)
+    for key, value in dict(out_indices=0, spatial_strides=1, temporal_strides=1, dilations=1).items()
+}
 
 
 def build(name, classes=10, **options):
@@ -86,6 +94,60 @@ def test_a_checkpoint_in_dear_s_layout_gives_its_head_too(tmp_path):
     model = build("i3d_mini_dear")
     load_for_testing(model, read_checkpoint(tmp_path / "dear.pth"))
     assert equal_under("cls_head.fc_cls", model, weights)
+
+
+@pytest.mark.parametrize(
+    ("method", "names"),
+    [
+        ("rpl", {"fc_cls.weight": "fc_centers.weight", "radius": "loss_cls.radius"}),
+        (
+            "bnn",
+            {f"fc_cls.{part}": f"bnn_cls.bnn_layer.{part}_mu" for part in ("weight", "bias")}
+            | {f"fc_cls.{part}_rho": f"bnn_cls.bnn_layer.{part}_rho" for part in ("weight", "bias")},
+        ),
+    ],
+)
+def test_dear_s_rpl_and_bnn_heads_are_read(method, names, tmp_path):
+    model = build(f"i3d_mini_{method}", **ONE_STAGE)
+    head = {name: torch.rand_like(value) for name, value in model.cls_head.state_dict().items()}
+    theirs = {key: value for key, value in model.state_dict().items() if key.startswith("backbone.")}
+    theirs |= {f"cls_head.{names[name]}": value for name, value in head.items()}
+    torch.save({"state_dict": theirs}, tmp_path / "dear.pth")
+    load_for_testing(model, read_checkpoint(tmp_path / "dear.pth"))
+    torch.testing.assert_close(model.cls_head.state_dict(), head)
+
+    model = build(f"i3d_mini_{method}", **ONE_STAGE)
+    assert load_for_fine_tuning(model, str(tmp_path / "dear.pth"), None).endswith("and its head.")
+    torch.testing.assert_close(model.cls_head.state_dict(), head)
+    with pytest.raises(InputError, match="does not fit"):
+        load_for_testing(build("i3d_mini_softmax", **ONE_STAGE), read_checkpoint(tmp_path / "dear.pth"))
+
+
+def test_numpy_strings_and_a_whole_message_hub_are_no_obstacle(command, trained, tmp_path):
+    checkpoint = torch.load(trained / "epoch_2.pth", weights_only=True)
+    hub = MessageHub.get_instance(str(tmp_path))
+    hub.update_scalar("train/loss", 1.0)
+    notes = {"classes": np.array(["up", "down"]), "best": np.str_("up"), "cfg": ConfigDict(a={"b": 1})}
+    notes |= {"more": [np.bytes_(b"x"), np.True_, np.uint8(1), np.float16(1)]}
+    checkpoint["meta"] |= notes
+    torch.save({**checkpoint, "message_hub": hub}, tmp_path / "epoch_2.pth")
+    meta = read_checkpoint(tmp_path / "epoch_2.pth").meta
+    assert meta["classes"].tolist() == ["up", "down"] and meta["best"] == "up"
+    assert main(command("train", tmp_path, "--resume")) == 0
+    resumed, whole = (read_checkpoint(folder / "epoch_3.pth") for folder in (tmp_path, trained))
+    assert resumed.digest() == whole.digest()
+
+
+def test_a_stored_mean_and_std_are_checked_against_the_config_s(command, trained, tmp_path):
+    model, weights = build(command("train", trained)[1], 4), read_checkpoint(trained / "best.pth").weights
+    pixels = {f"data_preprocessor.{key}": value for key, value in model.data_preprocessor.named_buffers()}
+    assert len(pixels) == 2
+    torch.save(weights | pixels, tmp_path / "same.pth")
+    load_for_testing(model, read_checkpoint(tmp_path / "same.pth"))
+    assert equal_under("", model, weights)
+    torch.save(weights | {"data_preprocessor.mean": torch.full((3, 1, 1), 127.5)}, tmp_path / "other.pth")
+    with pytest.raises(InputError, match=r"set model.data_preprocessor.mean=\[127.5, 127.5, 127.5\]"):
+        load_for_testing(model, read_checkpoint(tmp_path / "other.pth"))
 
 
 def test_a_head_for_other_classes_of_the_same_count_is_replaced(command, trained):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -100,3 +101,30 @@ def test_only_download_asks_for_a_download_and_its_failure_is_plain(tmp_path, st
     with pytest.raises(InputError, match=rf"cannot get {title} \(the network is off\).*{stem}\.npz"):
         find_set(tmp_path, stem, download=True)
     assert ("5 GB" in capsys.readouterr().err) == (stem == "food101_test")
+
+
+@pytest.mark.parametrize("last_picture", ["absent", "cut short"])
+@pytest.mark.parametrize(
+    ("stem", "archive", "folder", "kind"),
+    [
+        ("food101_test", "food-101", "food-101", "gztar"),
+        ("places365_val", "val_256", "val_256", "tar"),
+        ("gtsrb_test", "gtsrb/GTSRB_Final_Test_Images", "GTSRB", "zip"),
+    ],
+)
+def test_an_interrupted_extraction_is_repaired(tmp_path, stem, archive, folder, kind, last_picture):
+    expected = globals()[stem.partition("_")[0]](tmp_path)
+    archive = tmp_path / archive
+    shutil.make_archive(archive, kind, archive.parent, folder)
+    if stem == "gtsrb_test":
+        shutil.make_archive(
+            archive.with_name("GTSRB_Final_Test_GT"), kind, archive.parent, "GT-final_test.csv"
+        )
+    (picture,) = tmp_path.rglob("2.*")
+    if last_picture == "absent":
+        picture.unlink()
+    else:
+        picture.write_bytes(picture.read_bytes()[:700])
+    with pytest.raises(InputError, match="is not whole, remove it"):
+        find_set(tmp_path, stem, download=False)
+    np.testing.assert_array_equal(find_set(tmp_path, stem, download=True).images, expected)
