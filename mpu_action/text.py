@@ -1,64 +1,81 @@
 """Users' text: reading files as people really save them, and printing names safely."""
 
-import codecs
-import contextlib
 import json
-import locale
+import logging
 import os
-import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError
 
-# UTF-32 comes first because its little-endian mark begins with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+Note = Callable[[str], None]  # takes a warning for the user
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# Each further candidate takes some short Windows-1252 files for its own, so the list stays short.
+_LEGACY = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
 _OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .numbers; .xls
+_warn: Note = logging.getLogger(__name__).warning
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: str | os.PathLike[str], encoding: str | None = None, note: Note = _warn) -> str:
     """Return a file's text with "\\n" line ends and no byte order marks.
 
-    It may be UTF-8, UTF-16, UTF-32 with a mark, the system's own encoding, or Windows-1252.
+    A file that is not Unicode is read as `encoding`. Without one it is guessed, and `note` is told the guess.
     """
-    try:
-        data = Path(path).read_bytes()
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+    import chardet  # a machine that only predicts need not have it
+
+    data = _read_bytes(path).rstrip(b"\x1a")  # DOS tools end a file with Ctrl-Z
     if data.startswith(_OFFICE_MARKS):
         raise InputError(f"{path}: not a text file; in a spreadsheet, use Save As and choose CSV")
-    for encoding in _likely_encodings(data):
-        with contextlib.suppress(UnicodeDecodeError):
-            text = data.decode(encoding)
-            if "\0" not in text:
-                # Joining files leaves marks in the middle, and DOS tools end a file with Ctrl-Z.
-                return text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8 text")
+    guess = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _LEGACY, compat_names=False
+    )["encoding"]
+    taken = guess if guess in _UNICODE else encoding or guess
+    if taken is None:
+        raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8 text")
+    try:
+        text = data.decode(taken)
+    except LookupError:
+        raise InputError(f"there is no text encoding {taken!r}; give a name such as cp1251") from None
+    except UnicodeError:
+        raise InputError(f"{path}: not valid {taken} text; save it as UTF-8, or give --encoding") from None
+    if "\0" in text:
+        raise InputError(f"{path}: not a text file, as it holds zero bytes; save it as UTF-8 text")
+    if encoding is None and taken not in _UNICODE:
+        sample = next((line for line in text.splitlines() if not line.isascii()), "")
+        note(
+            f"{path} is not Unicode, and was read as {taken}: {printable(sample[-60:])!r}. "
+            "If that is garbled, give the right encoding with --encoding."
+        )
+    # Joining files leaves marks in the middle.
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_lines(path: str | os.PathLike[str]) -> list[tuple[int, str]]:
-    """Return the lines that are not blank, stripped, each after its number in the file (from 1).
+def read_lines(
+    path: str | os.PathLike[str], encoding: str | None = None, note: Note = _warn
+) -> list[tuple[int, str]]:
+    """Return the `filled_lines` of a file, which must have some."""
+    if not (lines := filled_lines(read_text(path, encoding, note))):
+        raise InputError(f"{path}: the file is empty")
+    return lines
+
+
+def filled_lines(text: str) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each after its number (from 1).
 
     A spreadsheet ends a row with a separator for each empty cell, so those are stripped too.
     """
-    lines = (re.sub(r"[\s,;]+$", "", line).lstrip() for line in read_text(path).split("\n"))
-    found = [(number, line) for number, line in enumerate(lines, 1) if line]
-    if not found:
-        raise InputError(f"{path}: the file is empty")
-    return found
+    lines = (line.strip().rstrip(",; \t\xa0") for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
 def read_json(path: str | os.PathLike[str]) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(_read_bytes(path).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not valid JSON, as it is not UTF-8 text") from None
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
 
@@ -68,12 +85,10 @@ def printable(text: str) -> str:
     return "".join(" " if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char for char in text)
 
 
-def _likely_encodings(data: bytes) -> list[str]:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return [encoding]
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    if max(even, odd) > max(len(data) / 8, 4 * min(even, odd)):
-        return ["utf-16-be" if even > odd else "utf-16-le"]
-    return ["utf-8", locale.getpreferredencoding(False), "cp1252"]
+def _read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None

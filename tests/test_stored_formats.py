@@ -107,7 +107,7 @@ def test_the_score_file_of_a_fit_gives_the_threshold_of_its_model():
 
 def test_a_prepared_folder():
     dataset = load_prepared("prepared_v1")
-    assert (dataset.class_names, dataset.unknown_class_names) == (["left", "up"], ["down"])
+    assert (dataset.class_names, dataset.classes_of("unknown")) == (["left", "up"], ["down"])
     labels = {role: [clip.label for clip in listed.clips] for role, listed in dataset.lists.items()}
     assert labels == {"train": [0, 0, 0, 1, 1, 1], "known": [0, 1], "unknown": [0, 0, 0]}
     assert all((each.root / clip.path).is_file() for each in dataset.lists.values() for clip in each.clips)

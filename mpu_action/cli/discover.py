@@ -1,6 +1,6 @@
 import argparse
 
-from mpu_action.cli.fit import add_cache_argument
+from mpu_action.cli.fit import add_cache_argument, add_encoding_argument
 from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text
 from mpu_action.text import printable
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="suggest names from this list, one a line (default: Kinetics-400's actions)",
     )
+    add_encoding_argument(parser)
     add_cache_argument(parser, "where the model's `fit` kept them")
 
 
@@ -36,7 +37,14 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.progress import Notes
 
     review = write_review(
-        args.model, args.videos, args.out, args.groups, args.cache, args.names, Notes(quiet=False)
+        args.model,
+        args.videos,
+        args.out,
+        args.groups,
+        args.cache,
+        args.names,
+        Notes(quiet=False),
+        args.encoding,
     )
     found = review.discovery
     summary = f"Rejected as unknown: {found.rejected} of {found.total} clips"

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "videos",
         nargs="+",
         type=as_path,
-        help="a folder with a sub-folder for each action, or a CSV with the columns path, label and "
-        "optionally group, or a filled CSV from `discover`",
+        help="a folder with a sub-folder for each action; a CSV with the columns path, label and optionally "
+        "group and split; a list or a prepared folder as `train` reads them; or a filled CSV from `discover`",
     )
     parser.add_argument(
         "--out", required=True, type=as_path, metavar="MODEL", help="the folder for the model"
@@ -45,12 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the share of new clips of known actions to accept (default: 0.95)",
     )
-    parser.add_argument(
-        "--group-pattern",
-        metavar="REGEX",
-        help="finds the recording that a clip was cut from in its file name, such as '(.*)_take\\d+' "
-        "(default: clips that look alike count as one recording)",
-    )
+    add_list_arguments(parser, "clips that look alike count as one recording")
     parser.add_argument(
         "--unknown",
         action="append",
@@ -61,6 +56,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cache_argument(parser, "~/.cache/mpu-action")
 
 
+def add_list_arguments(parser: argparse._ActionsContainer, default_groups: str) -> None:
+    parser.add_argument(
+        "--group-pattern",
+        metavar="REGEX",
+        help="finds the recording that a clip was cut from in its file name, such as '(.*)_take\\d+' "
+        f"(default: {default_groups})",
+    )
+    add_encoding_argument(parser)
+
+
+def add_encoding_argument(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="of lists that are not Unicode, such as cp1251 (default: a guess)"
+    )
+
+
 def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
         "--cache", type=as_path, metavar="DIR", help=f"where to keep features (default: {default})"
@@ -69,23 +80,24 @@ def add_cache_argument(parser: argparse.ArgumentParser, default: str) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mpu_action import Recognizer
-    from mpu_action.files import check_destination
     from mpu_action.fit.record import record_fit
     from mpu_action.formats import REPORT
+    from mpu_action.model.folder import replacing_model
 
-    check_destination(args.out)
-    recognizer = Recognizer.fit(
-        args.videos,
-        group_pattern=args.group_pattern,
-        preset=args.preset,
-        backbone=args.backbone,
-        scorer=args.scorer,
-        keep=args.keep,
-        unknown=args.unknown,
-        cache=args.cache,
-    )
-    recognizer.save(args.out)
-    record_fit(args.out, args.videos, args.backbone, args.group_pattern, args.cache)
+    with replacing_model(args.out, wait=False) as new:  # a second fit is refused before it starts
+        recognizer = Recognizer.fit(
+            args.videos,
+            group_pattern=args.group_pattern,
+            preset=args.preset,
+            backbone=args.backbone,
+            scorer=args.scorer,
+            keep=args.keep,
+            unknown=args.unknown,
+            cache=args.cache,
+            **({"encoding": args.encoding} if args.encoding else {}),
+        )
+        recognizer.save(new)
+        record_fit(new, args.videos, args.backbone, args.group_pattern, args.cache, args.encoding)
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))
     print(printable(f"Next:   mpu-action predict {shlex.quote(str(args.out))} VIDEO..."))
@@ -95,11 +107,13 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
     actions = tuple(
         (name, str(each["clips"]), f"{each['accuracy']:.0%}") for name, each in estimate["classes"].items()
     )
-    low, high = estimate["known_kept_range"]
+    (low, high), test = estimate["known_kept_range"], estimate.get("test")
     figures = [
         ("Accuracy on known clips", f"{estimate['accuracy']:.1%}", ""),
         ("Mean accuracy over actions", f"{estimate['mean_class_accuracy']:.1%}", "each action counts alike"),
-        ("Known clips kept", f"{keep:.1%}", f"the aim; expect {low:.0%} to {high:.0%}"),
+        ("Known clips kept", f"{test['known_kept']:.1%}", f"the aim is {keep:.1%}")
+        if test
+        else ("Known clips kept", f"{keep:.1%}", f"the aim; expect {low:.0%} to {high:.0%}"),
     ]
     for name, each in estimate["unknown"].items():
         figures.append(
@@ -113,8 +127,10 @@ def _estimate_text(estimate: dict[str, Any], keep: float) -> str:
     if warnings := len(estimate["warnings"]):
         notes.append(f"Warnings: {warnings}. They are above, and in the report.")
     title = f"Estimate, by cross-validation (separate recordings: {estimate['recordings']})"
+    if test:
+        title = f"On the {test['clips']} test clips, after training on {test['training_clips']}"
     tables = (
-        Table("Actions", ("Name", "Clips", "Accuracy"), actions),
+        Table("Actions", ("Name", "Test clips" if test else "Clips", "Accuracy"), actions),
         Table(title, ("Figure", "Share", "Note"), tuple(figures), tuple(notes), text_columns=(0, 2)),
     )
     return "\n\n".join(map(as_text, tables))

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         default=Path("work_dirs/suite"),
         metavar="DIR",
-        help="holds CONFIG/seed-N/ for each run, and comparison/ (default: %(default)s)",
+        help="holds CONFIG/seed-N/ for each run, or CONFIG/split-S/seed-N/ for data with class splits, and "
+        "comparison/ (default: %(default)s)",
     )
     add_config_options(parser)
 

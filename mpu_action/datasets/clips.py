@@ -1,34 +1,48 @@
-"""A folder made by `mpu-action prepare`, as data sets."""
+"""A folder made by `mpu-action prepare`, or a list with a split column, as data sets."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
 from mmaction.registry import DATASETS
 from mmengine.dataset import Compose
+from mmengine.dist import is_main_process
 from torch.utils.data import Dataset
 
 from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.datasets.source import DATA_SOURCES, SetToScore, Unreadable
 from mpu_action.errors import InputError
-from mpu_action.labels.lists import recording_of
-from mpu_action.labels.prepared import load_prepared
+from mpu_action.files import as_path
+from mpu_action.labels.own_task import task_of_list
+from mpu_action.labels.prepared import KNOWN_LISTS, PreparedDataset, load_prepared
+from mpu_action.progress import Notes
 from mpu_action.scoring.scores import Role, ScoredSet
 from mpu_action.video.errors import VideoError
+
+
+def _read_task(root: str, encoding: str | None, notes: Notes) -> PreparedDataset:
+    path = as_path(root)
+    return task_of_list(path, encoding, notes) if path.is_file() else load_prepared(path, encoding, notes)
 
 
 @DATASETS.register_module()
 class ClipDataset(Dataset):
     """One list of a prepared folder. Unlike stock data sets, it never answers with another video.
 
-    An unreadable video raises `InputError`, or with `skip_unreadable` gives an `Unreadable`.
+    `role` is the list's name. An unreadable video raises `InputError`, or with `skip_unreadable` gives an
+    `Unreadable`.
     """
 
     def __init__(
-        self, root: str, role: Role, pipeline: Sequence[dict[str, Any]], skip_unreadable: bool = False
+        self,
+        root: str,
+        role: str,
+        pipeline: Sequence[dict[str, Any]],
+        skip_unreadable: bool = False,
+        encoding: str | None = None,
     ) -> None:
-        prepared = load_prepared(Path(root))
+        prepared = _read_task(root, encoding, Notes(quiet=True))  # `PreparedVideos` has given the warnings
         self.listing = prepared.lists[role]
         self.metainfo = {"classes": list(prepared.class_names)}
         self.pipeline = Compose(with_our_decoding(pipeline))
@@ -59,10 +73,11 @@ class PreparedVideos:
 
     protocol: Literal["video", "image"] = "video"
 
-    def __init__(self, root: str, skip_unreadable: bool = False) -> None:
+    def __init__(self, root: str, skip_unreadable: bool = False, encoding: str | None = None) -> None:
         self.root = str(root)
         self.skip_unreadable = skip_unreadable
-        self.prepared = load_prepared(Path(self.root))
+        self.encoding = encoding
+        self.prepared = _read_task(self.root, encoding, Notes(quiet=not is_main_process()))
         self.class_names = tuple(self.prepared.class_names)
 
     def training_set(self) -> dict[str, Any]:
@@ -73,29 +88,30 @@ class PreparedVideos:
 
     def sets_to_score(self) -> list[SetToScore]:
         return [
-            SetToScore(self._samples(role), self._dataset(role, self.skip_unreadable))
-            for role in self.prepared.lists
+            SetToScore(self._samples(name), self._dataset(name, self.skip_unreadable))
+            for name in self.prepared.lists
         ]
 
-    def _samples(self, role: str) -> ScoredSet:
-        listing = self.prepared.lists[role]
+    def _samples(self, name: str) -> ScoredSet:
+        listing = self.prepared.lists[name]
         return ScoredSet(
-            name=role,
-            role=cast(Role, role),
+            name=name,
+            role=cast(Role, name) if name in KNOWN_LISTS else "unknown",
             ids=np.array([clip.path for clip in listing.clips]),
-            groups=np.array([recording_of(clip.path) for clip in listing.clips]),
+            groups=np.array([clip.recording for clip in listing.clips]),
             labels=np.array([clip.label for clip in listing.clips]),
             outputs={},
-            class_names=tuple(self.prepared.unknown_class_names) if role == "unknown" else (),
+            class_names=tuple(self.prepared.unknown_classes.get(name, ())),
             root=str(listing.root.resolve()),
         )
 
-    def _dataset(self, role: str, skip_unreadable: bool = False) -> dict[str, Any]:
-        listing = self.prepared.lists[role]
-        missing = [clip for clip in listing.clips if not (listing.root / clip.path).is_file()]
+    def _dataset(self, name: str, skip_unreadable: bool = False) -> dict[str, Any]:
+        listing = self.prepared.lists[name]
+        missing = [clip for clip in listing.clips if not os.path.exists(listing.root / clip.path)]  # noqa: PTH110
         if missing and not skip_unreadable:
             raise InputError(
                 f"{listing.file}, line {missing[0].line}: {listing.root / missing[0].path} does not exist "
                 f"({len(missing)} of the {len(listing.clips)} listed videos are missing)"
             )
-        return {"type": "ClipDataset", "root": self.root, "role": role, "skip_unreadable": skip_unreadable}
+        dataset = {"type": "ClipDataset", "root": self.root, "role": name, "skip_unreadable": skip_unreadable}
+        return dataset | ({"encoding": self.encoding} if self.encoding else {})

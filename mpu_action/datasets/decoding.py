@@ -12,12 +12,15 @@ _OUR_STEPS = {
     f"{decoder}{stock}": ours
     for decoder in ("Decord", "PyAV", "OpenCV")
     for stock, ours in (("Init", "OpenVideo"), ("Decode", "DecodeFrames"))
-}
+} | {"RawFrameDecode": "DecodeFrames"}
 
 
 def with_our_decoding(pipeline: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Gives a pipeline from a stock config our reader, which does not trust headers."""
-    return [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in pipeline]
+    steps = [{"type": _OUR_STEPS[step["type"]]} if step["type"] in _OUR_STEPS else step for step in pipeline]
+    # A pipeline for raw frames opens nothing, since its list tells it the number of frames.
+    is_for_raw_frames = any(step["type"] == "RawFrameDecode" for step in pipeline)
+    return [{"type": "OpenVideo"}, *steps] if is_for_raw_frames else steps
 
 
 @TRANSFORMS.register_module()

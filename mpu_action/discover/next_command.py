@@ -35,6 +35,8 @@ def next_command(
         words += ["--keep", str(model.keep)]
     if record.group_pattern is not None:
         words += [f"--group-pattern={record.group_pattern}"]  # it may begin with a dash
+    if record.encoding is not None:
+        words += ["--encoding", record.encoding]
     if cache is not None:
         words += ["--cache", absolute(cache)]
     return shlex.join(words)

@@ -10,7 +10,7 @@ from mpu_action.discover.discovery import Discovery, Group, discover
 from mpu_action.discover.next_command import next_command
 from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, relative_path, write_sheet
 from mpu_action.discover.suggestions import read_names, with_suggestions
-from mpu_action.files import check_destination, set_aside
+from mpu_action.files import check_destination, replacing
 from mpu_action.fit.cache import default_cache
 from mpu_action.fit.record import read_record
 from mpu_action.fit.screening import FEWEST_CLIPS
@@ -40,12 +40,13 @@ def write_review(
     cache: Path | None,
     names: Path | None,
     notes: Notes,
+    encoding: str | None = None,
 ) -> Review:
     """Write the page and the CSV. By default features are cached where the model's `fit` kept its own."""
     sheet = out / SHEET
     check_destination(out)
     check_unfilled(sheet)
-    offered = [] if names is None else read_names(names)
+    offered = [] if names is None else read_names(names, encoding, notes)
     model, record = read_model(model_folder), read_record(model_folder)
     if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
         cache = Path(record.cache)
@@ -59,27 +60,27 @@ def write_review(
         path = relative_path(Path(video), out)
         return Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))
 
-    check_unfilled(sheet)  # again: it may have been filled in the meantime
-    set_aside(out, [SHEET, PAGE])
-    if discovery.groups:
-        write_sheet(sheet, _entries(discovery.groups))
-    write_page(
-        "discovery.html",
-        out,
-        discovery=discovery,
-        previews=previews,
-        highlights=_highlights(discovery) & previews.keys(),
-        link=link,
-        file_name=os.path.basename,
-        printable=printable,
-        model=printable(model_folder.resolve().name),
-        class_names=model.class_names,
-        keep=model.keep,
-        sheet=sheet.resolve(),
-        fewest_clips=FEWEST_CLIPS,
-        command=command,
-        notes=notes.texts,
-    )
+    with replacing(out, [SHEET, PAGE]) as new:
+        check_unfilled(sheet)  # again: it may have been filled in the meantime
+        if discovery.groups:
+            write_sheet(new / SHEET, _entries(discovery.groups))
+        write_page(
+            "discovery.html",
+            new,
+            discovery=discovery,
+            previews=previews,
+            highlights=_highlights(discovery) & previews.keys(),
+            link=link,
+            file_name=os.path.basename,
+            printable=printable,
+            model=printable(model_folder.resolve().name),
+            class_names=model.class_names,
+            keep=model.keep,
+            sheet=sheet.resolve(),
+            fewest_clips=FEWEST_CLIPS,
+            command=command,
+            notes=notes.texts,
+        )
     return Review(discovery, command)
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpu_action.errors import InputError
-from mpu_action.files import write_text
+from mpu_action.files import final_path, write_text
 from mpu_action.formats import VERSIONS
 from mpu_action.labels.clip_table import read_clip_table
+from mpu_action.progress import Notes
 from mpu_action.report.tables_formats import as_csv
 
 SHEET = "names.csv"
@@ -54,7 +55,7 @@ def relative_path(video: Path, folder: Path) -> str:
     """The video's path from `folder`. Links are resolved first, since `..` leaves the real folder."""
     real = _real(video)
     try:
-        return Path(os.path.relpath(real, folder.resolve())).as_posix()
+        return Path(os.path.relpath(real, final_path(folder).resolve())).as_posix()
     except ValueError:  # on another drive
         return real.as_posix()
 
@@ -69,7 +70,7 @@ def check_unfilled(file: Path) -> None:
     if not file.exists():
         return
     try:
-        if not any(row.label for row in read_clip_table(file)):
+        if not any(row.label for row in read_clip_table(file, [file.parent], None, Notes(quiet=True)).rows):
             return
     except InputError:
         pass

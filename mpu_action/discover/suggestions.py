@@ -16,9 +16,9 @@ from mpu_action.text import read_lines
 _OFFERED = 3
 
 
-def read_names(file: Path) -> list[str]:
+def read_names(file: Path, encoding: str | None, note: Notes) -> list[str]:
     """The distinct names of a text file that has one on each line."""
-    names = (clean(line.strip('"')) for _, line in read_lines(file))
+    names = (clean(line.strip('"')) for _, line in read_lines(file, encoding, note))
     return list({folded(name): name for name in names}.values())
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from mpu_action.datasets.clips import PreparedVideos
 from mpu_action.engine.checkpoints import WeightsReader, epoch_checkpoints, read_checkpoint, read_weights_file
 from mpu_action.engine.config import RunConfig, digest_of, find_config, load_config, shipped_configs
 from mpu_action.engine.data import open_data
@@ -16,6 +17,8 @@ from mpu_action.engine.test import save_results, score_checkpoint
 from mpu_action.engine.train import train
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import SCORES_NAME, load_scores
+from mpu_action.files import as_path
+from mpu_action.labels.prepared import class_split_folders, is_prepared
 from mpu_action.report.results import RESULT_NAMES, write_comparison, write_results
 
 
@@ -27,20 +30,25 @@ def run_suite(
     amp: bool | None = None,
     read_weights: WeightsReader = read_weights_file,
 ) -> str:
-    """Train and test each config with each seed, skipping finished runs. Returns the comparison as text."""
+    """Train and test each config on each class split with each seed, skipping finished runs.
+
+    Returns the comparison as text.
+    """
     # All runs are checked first, so that a fault in the last does not wait for hours of training.
     runs = []
     for path in _config_files(names):
-        digest = _digest_of_settings(load_config(path, options), uses_amp(amp))
-        for seed in dict.fromkeys(seeds):
-            own = {"randomness.seed": seed, "work_dir": str(work_dir / path.stem / f"seed-{seed}")}
-            runs.append(load_config(path, {**options, **own, "open_set.run.digest": digest}))
+        for folder, data in _splits(load_config(path, options), work_dir / path.stem).items():
+            digest = _digest_of_settings(load_config(path, {**options, **data}), uses_amp(amp))
+            for seed in dict.fromkeys(seeds):
+                own = {"randomness.seed": seed, "work_dir": str(folder / f"seed-{seed}")}
+                runs.append(load_config(path, {**options, **data, **own, "open_set.run.digest": digest}))
     if is_torchrun_worker() or any(config.get("launcher", "none") != "none" for config in runs):
         raise InputError("a suite runs in one process; for many, use train and test with --launcher")
     pending = [config for config in runs if not _is_finished(config)]
     print(f"{len(runs) - len(pending)} of {len(runs)} runs are already done.", flush=True)
     for number, config in enumerate(pending, start=len(runs) - len(pending) + 1):
-        print(f"\nRun {number} of {len(runs)}: {config.name}, seed {config.randomness.seed}", flush=True)
+        title = ", ".join(Path(config.work_dir).relative_to(work_dir).parts[1:]).replace("-", " ")
+        print(f"\nRun {number} of {len(runs)}: {config.name}, {title}", flush=True)
         checkpoint = train(config, resume=True, amp=amp, read_weights=read_weights)
         scores = score_checkpoint(config, checkpoint, amp=amp)
         assert scores is not None  # there is one process
@@ -59,14 +67,25 @@ def _config_files(names: Sequence[str]) -> list[Path]:
     return list(files.values())
 
 
+def _splits(config: RunConfig, folder: Path) -> dict[Path, dict[str, str]]:
+    """The folder for the runs on each class split in the config's data, with the option that picks it."""
+    root = (config.get("data") or {}).get("root")
+    splits = class_split_folders(as_path(root)) if root and not is_prepared(as_path(root)) else []
+    return {folder / split.name: {"data.root": str(split)} for split in splits} or {folder: {}}
+
+
 def _digest_of_settings(config: RunConfig, amp: bool) -> str:
     """A hash of the settings and lists, stored with each run so that stale results are never reused."""
     with config_errors(config):
-        sets = open_data(config).sets_to_score()
+        source = open_data(config)
+        sets = source.sets_to_score()
     open_set_settings(config).require_threshold_set(sets, config.data.root)
     lists = [(each.samples.name, each.samples.ids.tolist(), each.samples.labels.tolist()) for each in sets]
+    # Other groups follow from the ids, and runs that were made without groups must keep their digest.
+    listings = source.prepared.lists.values() if isinstance(source, PreparedVideos) else ()
+    groups = [[clip.group for clip in listing.clips] for listing in listings]
     config.merge_from_dict({"work_dir": None, "data.root": None})  # folders may move
-    return digest_of([config.as_json_values(), lists, amp])
+    return digest_of([config.as_json_values(), lists, amp, *filter(any, groups)])
 
 
 def _is_finished(config: RunConfig) -> bool:

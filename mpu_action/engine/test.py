@@ -1,15 +1,17 @@
 """Testing, from a config and a checkpoint to a score file and its results."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mpu_action.datasets.clips import PreparedVideos
 from mpu_action.datasets.source import DataSource, SetToScore
 from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, checkpoint_to_test, read_weights_file
 from mpu_action.engine.checks import require_same_method
 from mpu_action.engine.config import RunConfig, digest_of, pipeline_of
 from mpu_action.engine.data import complete_from_weights, open_data, scoring_loader_for
+from mpu_action.engine.frozen_cache import use_frozen_cache
 from mpu_action.engine.inference import dry_run_test, score_set
 from mpu_action.engine.open_set import OpenSetSettings, open_set_settings
 from mpu_action.engine.precision import uses_amp
@@ -18,10 +20,13 @@ from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, p
 from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
 from mpu_action.evaluation.score_file import SCORES_NAME, save_scores
-from mpu_action.files import set_aside
+from mpu_action.files import replacing
+from mpu_action.labels.overlap import overlaps
 from mpu_action.models.quick_inference import ready_for_inference
 from mpu_action.report.results import RESULT_NAMES, write_results
+from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scores import Scores
+from mpu_action.text import printable
 
 _NOT_FOR_TESTING = (
     *("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "load_from"),
@@ -74,7 +79,7 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
     config, settings, checkpoint = copy.deepcopy(plan.config), plan.settings, plan.checkpoint
     with config_errors(config):
         loaders = [scoring_loader_for(config, each.dataset) for each in plan.sets]
-    notes = _run_notes(config, settings, checkpoint)
+    notes = _data_notes(plan.source) | _run_notes(config, settings, checkpoint)
     config.update(dict.fromkeys(_NOT_FOR_TESTING), resume=False)
     config.randomness = {"seed": (config.get("randomness") or {}).get("seed") or 0}
 
@@ -83,7 +88,7 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
     if not hasattr(head, "last_layer"):
         raise InputError(
             f"{config.filename}: {type(head).__name__} keeps no open-set outputs. "
-            "SoftmaxTSMHead and SoftmaxI3DHead load the same checkpoints"
+            "SoftmaxHead loads the same checkpoints"
         )
     if runner.distributed:
         require_agreement("checkpoint", checkpoint.digest())
@@ -93,13 +98,19 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
     runner.say(f"Loaded the whole model from {checkpoint.source}.")
     if "stopped_at" in notes:
         runner.say(f"Warning: its training is unfinished, at epoch {notes['stopped_at']}.")
+    if runner.rank == 0 and (warnings := _warnings(plan)):
+        notes["warnings"] = warnings
+        for warning in warnings:
+            runner.say(printable(f"Warning: {warning}"))
     dry_run_test(runner, loaders[0], settings)
-    scored = []
+    with config_errors(config):
+        built = [runner.build_dataloader(loader, seed=runner.seed) for loader in loaders]
     with plain_worker_errors():
-        for each, loader in zip(plan.sets, loaders, strict=True):
-            with config_errors(config):
-                built = runner.build_dataloader(loader, seed=runner.seed)
-            scored.append(score_set(runner, built, each.samples, uses_amp(amp)))
+        use_frozen_cache(runner, [("test_dataloader", loader) for loader in built])
+        scored = [
+            score_set(runner, loader, each.samples, uses_amp(amp))
+            for each, loader in zip(plan.sets, built, strict=True)
+        ]
     if runner.rank != 0:
         return None
     scores = Scores(
@@ -120,9 +131,33 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
 
 def save_results(scores: Scores, out_dir: Path) -> str:
     """Write the score file and what is computed from it. Returns the figures as text."""
-    set_aside(out_dir, [SCORES_NAME, *RESULT_NAMES])
-    save_scores(out_dir / SCORES_NAME, scores)
-    return write_results(scores, out_dir)
+    with replacing(out_dir, [SCORES_NAME, *RESULT_NAMES]) as new:
+        save_scores(new / SCORES_NAME, scores)
+        return write_results(scores, new)
+
+
+def _data_notes(source: DataSource) -> dict[str, Any]:
+    """The draw of classes that the data comes from, if any, by which `compare` averages over splits."""
+    split = source.prepared.class_split if isinstance(source, PreparedVideos) else None
+    return {} if split is None else {"class_split": split.seed, "class_pool": split.pool}
+
+
+def _warnings(plan: PlannedTest) -> list[str]:
+    """What makes the figures other than they seem. The score file keeps these for every later reader."""
+    found = overlaps(plan.source.prepared) if isinstance(plan.source, PreparedVideos) else []
+    warnings = [f"{overlap} Keeping them counts as a mistake." for overlap in found]
+    if trained := plan.checkpoint.record.get("config"):
+        before, now = _evidence_of(trained), _evidence_of(plan.config.as_json_values())
+        if changes := [
+            f"{key} {now[key]} in place of {before[key]}" for key in now if now[key] != before[key]
+        ]:
+            warnings.append(f"The evidence settings are not those of training: {', '.join(changes)}.")
+    return warnings
+
+
+def _evidence_of(json_config: dict[str, Any]) -> dict[str, Any]:
+    given = json_config.get("model", {}).get("cls_head", {}).get("evidence") or {}
+    return {key: given.get(key, default) for key, default in asdict(Evidence()).items()}
 
 
 def _run_notes(config: RunConfig, settings: OpenSetSettings, checkpoint: Checkpoint) -> dict[str, Any]:
@@ -145,4 +180,6 @@ def _recipe_digest(config: RunConfig, checkpoint: Checkpoint, stopped_at: int | 
     keys = ("model", "load_from", "optim_wrapper", "param_scheduler", "train_cfg")
     batch_size = (trained.get("train_dataloader") or {}).get("batch_size")
     pipelines = [pipeline_of(trained, "train_dataloader"), pipeline_of(now, "test_dataloader")]
+    if cached := trained.get("frozen_cache"):
+        pipelines.append(cached.get("views", 1))
     return digest_of([stopped_at, batch_size, pipelines, *(trained.get(key) for key in keys)])

@@ -1,5 +1,7 @@
 """`fit`, from labelled examples to a calibrated model and its estimate of itself."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mpu_action.arrays import Arrays
@@ -14,7 +16,7 @@ from mpu_action.fit.estimate import estimate_of
 from mpu_action.fit.held_out import cross_validated_sets, scored_set
 from mpu_action.fit.options import FitOptions
 from mpu_action.fit.recordings import find_recordings
-from mpu_action.labels.examples import Example
+from mpu_action.labels.examples import Example, note_shared_groups
 from mpu_action.model.head import Head
 from mpu_action.model.model import Model
 from mpu_action.progress import Notes
@@ -27,23 +29,32 @@ from mpu_action.video.workers import Workers
 def fit_model(
     examples: list[Example], unknown: list[Example], options: FitOptions, notes: Notes
 ) -> tuple[Model, Scores]:
-    """The model, and the scores of its held-out answers. The `unknown` clips count in those alone."""
+    """The model, and the scores of its held-out answers. Test and `unknown` clips count in those alone."""
+    examples, test, others = screening.by_split(screening.present(examples, notes), notes)
     asked = [example.label for example in examples]
     screening.learnable(examples, asked, Notes(quiet=True))  # before any download
     backbone = options.make_backbone()
     cache = FeatureCache(options.cache, backbone)
     with Workers() as workers:
-        examples = screening.distinct(screening.readable(examples, cache, workers, notes), notes)
+        examples = screening.distinct(
+            screening.readable(examples, cache, workers, notes, required=True), notes
+        )
         examples = screening.learnable(examples, asked, notes)
         screening.note_small_classes(examples, notes)
         screening.note_class_of_unknowns(examples, notes)
-        unknown = _not_among(screening.readable(unknown, cache, workers, notes), examples, notes)
-        extracted = with_features([*examples, *unknown], backbone, cache, workers, notes)
+        test = screening.distinct(screening.readable(test, cache, workers, notes), notes)
+        test = _not_among(test, "test", examples, notes)
+        note_shared_groups(examples, test, notes)
+        unknown = screening.readable([*unknown, *others], cache, workers, notes)
+        unknown = _not_among(unknown, "unknown", examples, notes)
+        extracted = with_features([*examples, *test, *unknown], backbone, cache, workers, notes)
         embedded = {example.digest: arrays for example, arrays in extracted}
-    decoded = [example for example in examples if example.digest in embedded]
+    decoded, test, unknown = (
+        [example for example in each if example.digest in embedded] for each in (examples, test, unknown)
+    )
     examples = screening.learnable(decoded, [example.label for example in examples], notes)
-    unknown = [example for example in unknown if example.digest in embedded]
-    return fit_embedded(examples, unknown, embedded, backbone, options, notes)
+    test, unlearnt = screening.by_learnt_class(test, examples, notes)
+    return fit_embedded(examples, [*unknown, *unlearnt], embedded, backbone, options, notes, test)
 
 
 def fit_embedded(
@@ -53,6 +64,7 @@ def fit_embedded(
     backbone: Backbone,
     options: FitOptions,
     notes: Notes,
+    test: Sequence[Example] = (),
 ) -> tuple[Model, Scores]:
     """The rest of `fit_model`. It takes the clips' features out of `embedded`, where they are by digest."""
     clip_s = float(np.median([embedded[example.digest]["duration_s"] for example in examples]))
@@ -76,13 +88,19 @@ def fit_embedded(
         bar.update()
         head = Head(EVIDENCE, layer, {"fusion": {"terms": terms}})
 
-        sets = [
-            scored_set("training clips", "train", examples, groups, head.batch_outputs({"features": vectors}))
-        ]
+        outputs = head.batch_outputs({"features": vectors})
+        sets = [scored_set("training clips", "train", examples, groups, outputs, class_names)]
         if unknown:
             outputs = head.outputs([embedded[example.digest] for example in unknown])
-            sets.append(scored_set("unknown clips", "unknown", unknown, np.arange(len(unknown)), outputs))
+            names = tuple(sorted({example.label for example in unknown}))
+            sets.append(
+                scored_set("unknown clips", "unknown", unknown, np.arange(len(unknown)), outputs, names)
+            )
         held_out, folds = cross_validated_sets(data, sets[0], class_names, bar.update)
+        if test:  # they take the place of the held-out clips, which still set the threshold
+            outputs = head.outputs([embedded[example.digest] for example in test])
+            test_groups = np.array([example.group or example.name for example in test])
+            held_out[0] = scored_set("test clips", "known", test, test_groups, outputs, class_names)
         scorer = scorer_named(options.scorer, head.scorer_settings)
         scores = Scores(
             class_names=class_names,
@@ -111,11 +129,11 @@ def fit_embedded(
     ), scores
 
 
-def _not_among(unknown: list[Example], examples: list[Example], note: Notes) -> list[Example]:
+def _not_among(others: list[Example], kind: str, examples: list[Example], note: Notes) -> list[Example]:
     known = {example.digest for example in examples}
-    if both := [example.name for example in unknown if example.digest in known]:
-        note(f"Left out of the unknown clips, since they are training clips too: {some(both)}.")
-    return [example for example in unknown if example.digest not in known]
+    if both := [example.name for example in others if example.digest in known]:
+        note(f"Left out of the {kind} clips, since they are training clips too: {some(both)}.")
+    return [example for example in others if example.digest not in known]
 
 
 def _recordings(

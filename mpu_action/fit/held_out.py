@@ -15,16 +15,22 @@ from mpu_action.scoring.scores import Role, ScoredSet
 
 
 def scored_set(
-    name: str, role: Role, examples: Sequence[Example], groups: np.ndarray, outputs: Arrays
+    name: str,
+    role: Role,
+    examples: Sequence[Example],
+    groups: np.ndarray,
+    outputs: Arrays,
+    class_names: tuple[str, ...],
 ) -> ScoredSet:
-    class_names, labels = np.unique([example.label for example in examples], return_inverse=True)
+    """The examples as a set whose labels index `class_names`."""
+    labels = np.array([class_names.index(example.label) for example in examples])
     ids, root = [example.name for example in examples], None
     if all(isinstance(example.video, Path) for example in examples):
         paths = [os.path.abspath(name) for name in ids]  # noqa: PTH100 (links keep their own names)
         root = os.path.commonpath([Path(path).parent for path in paths])
         ids = [Path(path).relative_to(root).as_posix() for path in paths]
     stored = {name: outputs[name] for name in ("features", "logits", "probabilities")}
-    own_names = tuple(class_names.tolist()) if role == "unknown" else ()
+    own_names = class_names if role == "unknown" else ()
     return ScoredSet(name, role, np.array(ids), groups.astype(str), labels, stored, own_names, root)
 
 

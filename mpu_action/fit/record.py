@@ -20,15 +20,21 @@ class FitRecord:
     backbone: str | None = None
     group_pattern: str | None = None
     cache: str | None = None
+    encoding: str | None = None
 
 
 def record_fit(
-    folder: Path, videos: Sequence[Path], backbone: str | None, group_pattern: str | None, cache: Path | None
+    folder: Path,
+    videos: Sequence[Path],
+    backbone: str | None,
+    group_pattern: str | None,
+    cache: Path | None,
+    encoding: str | None,
 ) -> None:
     if backbone is not None and as_path(backbone).exists():
         backbone = absolute(backbone)
     cache_folder = None if cache is None else absolute(cache)
-    record = FitRecord(list(map(absolute, videos)), backbone, group_pattern, cache_folder)
+    record = FitRecord(list(map(absolute, videos)), backbone, group_pattern, cache_folder, encoding)
     write_text(folder / _RECORD, versioned_text("fit record", asdict(record)))
 
 

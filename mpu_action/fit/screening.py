@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mpu_action.errors import InputError, some
 from mpu_action.fit.cache import FeatureCache
-from mpu_action.labels.examples import Example
+from mpu_action.labels.examples import Example, note_left_out, without_missing
 from mpu_action.progress import Notes
 from mpu_action.video.errors import VideoError
 from mpu_action.video.sources import content_digest
@@ -16,16 +16,63 @@ FEWEST_CLIPS = 3
 _FEW_CLIPS = 10
 
 
-def readable(examples: list[Example], cache: FeatureCache, workers: Workers, note: Notes) -> list[Example]:
-    """The examples that open, with their digests. A clip that is in the cache is not opened again."""
-    hashed = []
+def present(examples: list[Example], note: Notes) -> list[Example]:
+    examples, shortfall = without_missing(examples)
+    if shortfall:
+        note(f"{shortfall}. They are left out.")
+    return examples
+
+
+def by_split(examples: list[Example], note: Notes) -> tuple[list[Example], list[Example], list[Example]]:
+    """The examples to train on, those to test on, and the unknown ones."""
+    train, val, test, unknown = (
+        [example for example in examples if example.split == split]
+        for split in ("train", "val", "test", "unknown")
+    )
+    if examples and not train:
+        raise InputError("no clip is for training: the split marks them all as val or test")
+    if val:
+        note(f"The {len(val):,} validation clips are not used: the threshold comes from cross-validation.")
+    return train, test, unknown
+
+
+def by_learnt_class(
+    test: list[Example], examples: list[Example], note: Notes
+) -> tuple[list[Example], list[Example]]:
+    """The test clips of the classes that `examples` have, and the others, which the model should reject."""
+    learnt = {example.label for example in examples}
+    others = [example for example in test if example.label not in learnt]
+    if others:
+        names = some(sorted({repr(example.label) for example in others}))
+        note(
+            f"The test clips of {names} count as unknown clips, since the model does not learn those actions."
+        )
+    return [example for example in test if example.label in learnt], others
+
+
+def readable(
+    examples: list[Example], cache: FeatureCache, workers: Workers, note: Notes, required: bool = False
+) -> list[Example]:
+    """The examples that open, with their digests. A clip that is in the cache is not opened again.
+
+    If they are `required`, it is an error that none opens.
+    """
+    hashed, faults, broken = [], [], set()
     for example in examples:
         try:
             hashed.append(replace(example, digest=content_digest(example.video)))
         except VideoError as error:
-            note(f"Left out {error}")
-    new = [example.video for example in hashed if not cache.has(example.digest)]
-    broken = set(new) - workers.readable(lambda clip: None, new, "check", note).keys() if new else set()
+            faults.append(error)
+    if new := [example.video for example in hashed if not cache.has(example.digest)]:
+        with note.bar("check", len(new)) as bar:
+            for video, result in workers.map(lambda clip: None, new):
+                if isinstance(result, VideoError):
+                    faults.append(result)
+                    broken.add(video)
+                bar.update()
+    if len(faults) == len(examples) > 0 and required:
+        raise InputError(f"none of the {len(examples):,} videos can be read. The first is {faults[0]}")
+    note_left_out(faults, note)
     return [example for example in hashed if example.video not in broken]
 
 
@@ -34,14 +81,15 @@ def distinct(examples: list[Example], note: Notes) -> list[Example]:
     copies = defaultdict(list)
     for example in examples:
         copies[example.digest].append(example)
-    kept, repeats = [], []
+    kept, repeats, disputed = [], [], []
     for same in copies.values():
         if len({example.label for example in same}) > 1:
-            places = " and ".join(f"{example.name} ({example.label})" for example in same)
-            note(f"Left out one clip that has several labels: {places}.")
+            disputed.append(" and ".join(f"{example.name} ({example.label})" for example in same[:3]))
         else:
             kept.append(same[0])
             repeats += [example.name for example in same[1:]]
+    if disputed:
+        note(f"Left out each clip that has several labels: {some(disputed)}.")
     if repeats:
         note(f"Left out copies of other clips: {some(repeats)}.")
     return sorted(kept, key=lambda example: (example.label, example.digest))
@@ -50,18 +98,16 @@ def distinct(examples: list[Example], note: Notes) -> list[Example]:
 def learnable(examples: list[Example], labels: Iterable[str], note: Notes) -> list[Example]:
     """The examples whose class has enough clips. `labels` are the classes that were asked for."""
     sizes = Counter(example.label for example in examples)
-    for label in sorted(set(labels)):
-        if sizes[label] < FEWEST_CLIPS:
-            note(
-                f"The model will not know {label!r}: an action needs {FEWEST_CLIPS} usable clips, "
-                f"and it has {sizes[label]}."
-            )
     kept = [example for example in examples if sizes[example.label] >= FEWEST_CLIPS]
     if len({example.label for example in kept}) < 2:
         found = some([f"{size} of {label!r}" for label, size in sizes.most_common()]) or "none"
         raise InputError(
             f"a model needs two actions with {FEWEST_CLIPS} usable clips each, and there are {found}"
         )
+    if small := [
+        f"{label!r} ({sizes[label]})" for label in sorted(set(labels)) if sizes[label] < FEWEST_CLIPS
+    ]:
+        note(f"The model will not know {some(small)}: an action needs {FEWEST_CLIPS} usable clips.")
     return kept
 
 
@@ -76,4 +122,4 @@ def note_class_of_unknowns(examples: list[Example], note: Notes) -> None:
 def note_small_classes(examples: list[Example], note: Notes) -> None:
     sizes = Counter(example.label for example in examples)
     if small := [f"{label!r} ({size})" for label, size in sizes.items() if size < _FEW_CLIPS]:
-        note(f"Too few clips to learn well: {', '.join(small)}. A few dozen for each action work best.")
+        note(f"Too few clips to learn well: {some(small)}. A few dozen for each action work best.")

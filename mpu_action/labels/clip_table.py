@@ -1,38 +1,32 @@
-"""Reading a CSV of clips, however a spreadsheet has saved it."""
+"""The one reader of lists of clips: a CSV however a spreadsheet has saved it, or MMAction2's lines."""
 
 import csv
 import io
 import os
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote_to_bytes
 
 from mpu_action.errors import InputError
-from mpu_action.files import as_path
-from mpu_action.folders import spellings
-from mpu_action.text import read_text
+from mpu_action.labels.columns import SPLITS, doubt_about, header_places, likely_header
+from mpu_action.labels.locating import locate
+from mpu_action.text import Note, filled_lines, read_text
 from mpu_action.video.sources import SUFFIXES
 
 _Lines = list[tuple[int, list[str]]]  # those that are not empty, each after its number
 
+_DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 10
-_COLUMNS = {
-    "path": ("path", "video", "file", "filename", "clip"),
-    "label": ("label", "class", "action"),
-    "recording": ("group", "recording"),
-    "discovered_group": ("discovered_group", "discovered group"),
-    "link": ("link",),
-    "version": ("format_version", "format version"),
-    "start": ("start_s", "start", "start_time", "time_start"),
-}
+# From a spreadsheet or pandas, the label may follow a comma, stand in quotes or end in ".0".
+_PATH_AND_LABEL = re.compile(r'(.*?[^\s,;])[\s,;]+"?([+-]?\d{1,18})(?:\.0+)?"?')
+_PATH_AND_NUMBERS = re.compile(r"(.*?)(?: +[\d.]+)+")
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+@-])")  # as `as_csv` writes it
 _FAILED_FORMULA = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!)|Err:5\d\d")
 # What R, pandas, databases and a failed lookup write for an empty cell. "None" and "null" do name actions.
 _NO_VALUE = ("na", "#n/a", "<na>", "nan", "\\n")
 _NO_RECORDING = ("n/a", "none", "null", "-", "?")
-_FILE_LINK = re.compile(r"file://(?:/(?=[A-Za-z]:))?(.+)")
 
 
 @dataclass(frozen=True)
@@ -40,43 +34,48 @@ class Row:
     line: int
     path: str
     label: str
-    recording: str
-    start: str  # of a part of the video, which `fit` cannot cut out
+    recording: str = ""
+    split: str = ""  # "train", "val" or "test", if the file has such a column
     # The rest come from `discover`.
-    discovered_group: str | None  # None if the file has no such column
-    link: str
-    version: str
+    discovered_group: str | None = None  # None if the file has no such column
+    link: str = ""
+    version: str = ""
 
-    def video(self, file: Path) -> Path:
-        """The video's path: beside the CSV `file`, or else at its link, or else in the current folder."""
-        beside, here = (
-            [base / as_path(each) for each in spellings(self.path)] for base in (file.parent, Path())
+
+@dataclass(frozen=True)
+class ClipTable:
+    rows: list[Row]
+    has_header: bool
+
+
+@dataclass(frozen=True)
+class _Layout:
+    places: dict[str, int]  # of each column, by key
+    lines: _Lines  # without the header
+    header: list[str] = field(default_factory=list)
+
+    def column(self, place: int) -> list[str]:
+        """The cells of a column that hold something."""
+        cells = (cells[place] for _, cells in self.lines if place < len(cells))
+        return [cell for cell in cells if cell and cell.casefold() not in _NO_VALUE]
+
+
+def read_clip_table(file: Path, folders: Sequence[Path], encoding: str | None, note: Note) -> ClipTable:
+    """Read the rows of a list whose paths start from one of `folders`. `note` hears of all that is unused."""
+
+    def is_path(cell: str) -> bool:
+        return _names_a_video(cell) or (bool(cell) and os.path.isdir(locate(cell, folders)))  # noqa: PTH112
+
+    layout = _layout(file, read_text(file, encoding, note), is_path, note)
+    layout = _without_false_split(layout)
+    _note_unused(file, layout, note)
+    rows = _with_whole_labels([_row(file, line, cells, layout.places) for line, cells in layout.lines])
+    if any(row.split for row in rows) and (unmarked := [row for row in rows if row.label and not row.split]):
+        note(
+            f"The rows of {file} that have no split count as training rows: {len(unmarked):,}, "
+            f"from line {unmarked[0].line}."
         )
-        link = _FILE_LINK.fullmatch(self.link)
-        linked = [Path(os.fsdecode(unquote_to_bytes(link[1])))] if link else []
-        return next((each for each in (*beside, *linked, *here) if os.path.exists(each)), beside[0])  # noqa: PTH110
-
-
-def read_clip_table(file: Path) -> list[Row]:
-    places, lines = _table(file)
-    rows = []
-    for line, cells in lines:
-        row = {key: cells[place] if place < len(cells) else "" for key, place in places.items()}
-        if cut := [text.partition("\n")[0] for text in row.values() if "\n" in text]:
-            raise InputError(f"{file}: the cell {cut[0]!r} goes on to line {line}; is a quote left open?")
-        row = {key: "" if text.casefold() in _NO_VALUE else text for key, text in row.items()}
-        path, label = (_FORMULA_GUARD.sub("", row[key]) for key in ("path", "label"))
-        if not path:
-            raise InputError(f"{file}, line {line}: the path is missing")
-        if _FAILED_FORMULA.fullmatch(label):
-            raise InputError(
-                f"{file}, line {line}: the label is {label}, since the spreadsheet took it for a formula; "
-                "type it again with ' in front"
-            )
-        recording = _recording(row.get("recording", ""))
-        discovered = row.get("discovered_group"), row.get("link", ""), row.get("version", "")
-        rows.append(Row(line, path, clean(label), recording, row.get("start", ""), *discovered))
-    return _with_whole_labels(rows)
+    return ClipTable(rows, bool(layout.header))
 
 
 def clean(text: object) -> str:
@@ -89,10 +88,43 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", clean(text)).casefold()
 
 
+def letters_of(label: str) -> str:
+    """The `folded` label without spaces and punctuation, which "pull ups" and "PullUps" share."""
+    return re.sub(r"[\s_.,;:'’-]", "", folded(label))
+
+
 def as_key(cell: str) -> str:
     """The `folded` cell, with a whole number such as pandas' 3.0 or a spreadsheet's 3,00 as 3."""
     whole = re.fullmatch(r"(\d+)[.,]00?", key := folded(cell))
     return whole[1] if whole else key
+
+
+def unquoted(text: str) -> str:
+    """The text without the quotes that spreadsheets and "Copy as path" add."""
+    return text[1:-1].replace('""', '"') if len(text) > 2 and text[0] == text[-1] == '"' else text
+
+
+def _row(file: Path, line: int, cells: list[str], places: dict[str, int]) -> Row:
+    row = {key: cells[place] if place < len(cells) else "" for key, place in places.items()}
+    if cut := [text.partition("\n")[0] for text in row.values() if "\n" in text]:
+        raise InputError(f"{file}: the cell {cut[0]!r} goes on to line {line}; is a quote left open?")
+    row = {key: "" if text.casefold() in _NO_VALUE else text for key, text in row.items()}
+    path, label = (_FORMULA_GUARD.sub("", row[key]) for key in ("path", "label"))
+    if not path:
+        raise InputError(f"{file}, line {line}: the path is missing")
+    if _FAILED_FORMULA.fullmatch(label):
+        raise InputError(
+            f"{file}, line {line}: the label is {label}, since the spreadsheet took it for a formula; "
+            "type it again with ' in front"
+        )
+    if (split := row.get("split", "")) and split.casefold() not in SPLITS:
+        raise InputError(
+            f"{file}, line {line}: the split is {split!r}; it must be train, val or test. "
+            "If the column holds something else, rename it"
+        )
+    discovered = row.get("discovered_group"), row.get("link", ""), row.get("version", "")
+    recording = _recording(row.get("recording", ""))
+    return Row(line, path, clean(label), recording, SPLITS.get(split.casefold(), ""), *discovered)
 
 
 def _recording(cell: str) -> str:
@@ -102,48 +134,139 @@ def _recording(cell: str) -> str:
 
 def _with_whole_labels(rows: list[Row]) -> list[Row]:
     """If all labels are class numbers, restore those that pandas wrote as 3.0 to 3."""
-    if not all(as_key(row.label).isdecimal() for row in rows if row.label):
+    keys = {label: as_key(label) for label in {row.label for row in rows}}
+    if not all(key.isdecimal() for key in keys.values() if key):
         return rows
-    return [replace(row, label=as_key(row.label)) for row in rows]
+    return [row if keys[row.label] == row.label else replace(row, label=keys[row.label]) for row in rows]
 
 
-def _table(file: Path) -> tuple[dict[str, int], _Lines]:
-    """Each column's place, and the rows of data. The delimiter is the one under which a header shows."""
-    text = read_text(file)
-    readings = [_lines(file, text, delimiter) for delimiter in ",;\t|"]
-    for rows in readings:
-        for number, (_, cells) in enumerate(rows[:_MOST_TITLE_ROWS]):
-            header = [cell.casefold() for cell in cells]
-            places = {
-                key: header.index(name)
-                for key, names in _COLUMNS.items()
-                for name in names[::-1]
-                if name in header
-            }
-            if {"path", "label"} <= places.keys():
-                body = [row for row in rows[number + 1 :] if row[1] != cells]
-                if long := [line for line, row in body if any(row[len(header) :])]:
-                    raise InputError(
-                        f"{file}, line {long[0]}: more cells than the header has; "
-                        "put quotes around a name that holds the delimiter"
-                    )
-                return places, body
-    for rows in readings:
-        if rows and len(cells := rows[0][1]) > 1 and Path(cells[0]).suffix.lower() in SUFFIXES:
-            return {"path": 0, "label": 1, "recording": 2}, rows
-    if not readings[0]:
+def _without_false_split(layout: _Layout) -> _Layout:
+    """A column "set" or "phase" may count sets of an exercise, or name phases of a movement."""
+    place = layout.places.get("split")
+    if place is None or folded(layout.header[place]) == "split":
+        return layout
+    if any(cell.casefold() in SPLITS for cell in layout.column(place)):
+        return layout
+    return replace(layout, places={key: each for key, each in layout.places.items() if key != "split"})
+
+
+def _note_unused(file: Path, layout: _Layout, note: Note) -> None:
+    times = [key for key in ("start", "end") if key in layout.places and layout.column(layout.places[key])]
+    if times:
+        note(
+            f"The {' and '.join(times)} times in {file} are ignored: each video is one clip. "
+            "Cut long videos first."
+        )
+    unused = [
+        repr(name) if name else f"column {place + 1}"
+        for place, name in enumerate(layout.header)
+        if place not in layout.places.values() and (name or layout.column(place))
+    ]
+    if unused:
+        titles = {"path": "paths", "label": "labels", "recording": "groups", "split": "split"}
+        used = [
+            f"the {title} from {layout.header[layout.places[key]]!r}"
+            for key, title in titles.items()
+            if key in layout.places
+        ]
+        note(f"These columns of {file} are not used: {', '.join(unused)}. It takes {', '.join(used)}.")
+
+
+def _names_a_video(cell: str) -> bool:
+    return os.path.splitext(cell)[1].lower() in SUFFIXES  # noqa: PTH122 (far quicker than a Path)
+
+
+def _layout(file: Path, text: str, is_path: Callable[[str], bool], note: Note) -> _Layout:
+    """The first of these that fits: a header under some delimiter, a CSV without one, MMAction2's lines."""
+    if not (lines := filled_lines(text)):
         raise InputError(f"{file}: the file is empty")
-    line, cells = readings[0][0]
-    raise InputError(
-        f"{file}, line {line}: expected the columns path, label and, if you like, group, "
-        f"but found {','.join(cells)[:200]!r}"
-    )
+    matches = [_PATH_AND_LABEL.fullmatch(line) for _, line in lines]
+    pairs = [
+        (line, [unquoted(each[1]), each[2]]) for (line, _), each in zip(lines, matches, strict=True) if each
+    ]
+    listed = _Layout({"path": 0, "label": 1}, pairs)
+    if all(matches) and all(_names_a_video(path) for _, (path, _) in pairs):
+        return listed  # even if a path holds a delimiter
+
+    starts = {delimiter: _lines(file, text, delimiter, _MOST_TITLE_ROWS) for delimiter in _DELIMITERS + " "}
+    # A header does not follow clips, which would then be taken for a title and lost.
+    first_clip = next((line for line, found in lines[:_MOST_TITLE_ROWS] if _starts_with_a_clip(found)), None)
+    for delimiter, rows in starts.items():
+        for number, (line, cells) in enumerate(rows):
+            if (first_clip and line > first_clip) or (delimiter == " " and matches[0]):
+                break
+            if places := header_places(cells):
+                body = [row for row in _lines(file, text, delimiter)[number + 1 :] if row[1] != cells]
+                return _with_header(file, line, _Layout(places, body, cells))
+    for delimiter in _DELIMITERS:
+        cells = starts[delimiter][0][1] if starts[delimiter] else []
+        if len(cells) > 1 and (is_path(cells[0]) or any(map(_names_a_video, cells))):
+            return _without_header(file, _lines(file, text, delimiter), delimiter, is_path, note)
+    if not matches[0]:
+        raise InputError(
+            f"{file}, line {lines[0][0]}: expected the columns path, label and, if you like, group and "
+            f"split, but found {lines[0][1][:200]!r}"
+        )
+    for (line, found), match in zip(lines, matches, strict=True):
+        numbers = match and _PATH_AND_NUMBERS.fullmatch(match[1])
+        if not match or (numbers and _names_a_video(unquoted(numbers[1]))):
+            raise InputError(
+                f"{file}, line {line}: expected a video's path, a space and one class number, "
+                f"as in 'Run/clip1.avi 0', but found {found[:200]!r}"
+            )
+    return listed
 
 
-def _lines(file: Path, text: str, delimiter: str) -> _Lines:
+def _starts_with_a_clip(line: str) -> bool:
+    first, *others = re.split(rf"[{_DELIMITERS}]| (?=\d+$)", line)
+    return bool(others) and _names_a_video(unquoted(first.strip()))
+
+
+def _with_header(file: Path, header_line: int, layout: _Layout) -> _Layout:
+    if long := [line for line, cells in layout.lines if any(cells[len(layout.header) :])]:
+        raise InputError(
+            f"{file}, line {long[0]}: more cells than the header on line {header_line} has; "
+            "put quotes around a name that holds the delimiter"
+        )
+    for line, cells in layout.lines:
+        # A remark may have several lines, but not swallow rows.
+        if any(_names_a_video(each) for cell in cells for each in _cells_of_later_lines(cell)):
+            first = next(cell for cell in cells if "\n" in cell).partition("\n")[0]
+            raise InputError(f"{file}: the cell {first!r} goes on to line {line}; is a quote left open?")
+    return layout
+
+
+def _cells_of_later_lines(cell: str) -> list[str]:
+    return re.split(f"[{_DELIMITERS}\n]", cell.partition("\n")[2]) if "\n" in cell else []
+
+
+def _without_header(
+    file: Path, lines: _Lines, delimiter: str, is_path: Callable[[str], bool], note: Note
+) -> _Layout:
+    layout = _Layout({"path": 0, "label": 1, "recording": 2}, lines)
+    columns = [layout.column(place) for place in range(max(len(cells) for _, cells in lines))]
+    while len(columns) > 2 and not columns[-1]:
+        columns.pop()
+    if doubt := doubt_about(columns, is_path):
+        raise InputError(
+            f"{file}: it has no header, and its columns are in doubt, since {doubt}. Add a first line that "
+            f"names path, label and any group or split, such as:\n"
+            f"{delimiter.join(likely_header(columns, is_path))}"
+        )
+    if len(columns) == 3:
+        note(f"{file} has no header, so its columns are taken to be path, label and group.")
+    return layout
+
+
+def _lines(file: Path, text: str, delimiter: str, most: int | None = None) -> _Lines:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows: _Lines = []
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                rows.append((reader.line_num, stripped))
+            if len(rows) == most:
+                break
     except csv.Error as error:
         raise InputError(f"{file}, line {reader.line_num}: not valid CSV ({error})") from None
-    return [(line, cells) for line, cells in rows if any(cells)]
+    return rows

@@ -1,4 +1,4 @@
-"""The labelled videos that a model learns from: folders, CSV files or lists."""
+"""The labelled videos that a model learns from: folders, CSV files, lists or a prepared folder."""
 
 import os
 import re
@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.errors import InputError, some
-from mpu_action.files import as_path
+from mpu_action.files import as_path, is_being_written
 from mpu_action.folders import visible_entries
 from mpu_action.formats import REPORT, is_model_folder
 from mpu_action.labels import names_sheet
-from mpu_action.labels.clip_table import clean, folded, read_clip_table
+from mpu_action.labels.clip_table import clean, folded, letters_of, read_clip_table
+from mpu_action.labels.columns import SPLITS
 from mpu_action.labels.lists import recording_of
-from mpu_action.progress import Notes
+from mpu_action.labels.locating import locate, start_folders
+from mpu_action.labels.prepared import PreparedDataset, is_prepared, load_prepared
+from mpu_action.text import Note
 from mpu_action.video.clips import Frames
 from mpu_action.video.errors import VideoError
-from mpu_action.video.sources import SUFFIXES, Video, as_video, each_video, videos_under
+from mpu_action.video.sources import SUFFIXES, Video, as_video, each_video, is_frame_folder, videos_under
 
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
+_SPLIT_OF_LIST = {"train": "train", "calibration": "val", "known": "test"}
 
 
 @dataclass(frozen=True)
@@ -31,19 +34,28 @@ class Example:
     group: str | None = None  # the recording, where it is known
     digest: str = ""
     discovered: bool = False  # named in the CSV of `discover`
+    split: str = "train"  # or "val", "test", or "unknown" for a prepared folder's unknown sets
+    listed_at: tuple[Path, int] | None = None  # the list and the line that name it
 
 
 def gather(
-    videos: Any, labels: Sequence[Any] | None, groups: Sequence[Any] | None, fps: float, note: Notes
+    videos: Any,
+    labels: Sequence[Any] | None,
+    groups: Sequence[Any] | None,
+    fps: float,
+    note: Note,
+    encoding: str | None = None,
 ) -> list[Example]:
-    """Collect the labelled examples. Without `labels`, `videos` is one or more folders and CSV files."""
+    """Collect the labelled examples. Without `labels`, `videos` is one or more folders and lists."""
     given = [videos] if isinstance(videos, str | os.PathLike) else list(videos)
     if labels is None:
         if groups is not None or not all(isinstance(each, str | os.PathLike) for each in given):
             raise InputError("give `labels`, one for each video, or else only folders and CSV files")
-        examples = _with_one_spelling([_from_source(as_path(each), note) for each in given], note)
+        examples = _with_one_spelling([_from_source(as_path(each), encoding, note) for each in given], note)
         if examples and all(example.discovered for example in examples):
             note("The model will know only the discovered actions. To keep others, give their videos too.")
+        if not any(example.split == "test" for example in examples):  # as where test labels are not public
+            examples = [replace(each, split="test") if each.split == "val" else each for each in examples]
         return examples
     groups = [None] * len(given) if groups is None else groups
     if not len(given) == len(labels) == len(groups):
@@ -62,7 +74,7 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
     return Example(video, name, label, group or None)
 
 
-def unlabelled_examples(videos: Any, fps: float, note: Notes | None = None) -> list[Example]:
+def unlabelled_examples(videos: Any, fps: float, note: Note | None = None) -> list[Example]:
     """Examples labelled by their folder's name. `note` is called for a folder that gives no video."""
     examples = []
     for number, video in enumerate(each_video(videos, fps)):
@@ -79,7 +91,7 @@ def unlabelled_examples(videos: Any, fps: float, note: Notes | None = None) -> l
     return examples
 
 
-def with_named_groups(examples: list[Example], pattern: str | None, note: Notes) -> list[Example]:
+def with_named_groups(examples: list[Example], pattern: str | None, note: Note) -> list[Example]:
     """Take missing groups from the file names: by `pattern`, or else as UCF-101 and HMDB-51 name them."""
     try:
         expression = None if pattern is None else re.compile(pattern)
@@ -104,54 +116,149 @@ def with_named_groups(examples: list[Example], pattern: str | None, note: Notes)
     return grouped
 
 
+def without_missing(examples: list[Example]) -> tuple[list[Example], str | None]:
+    """The examples whose videos exist, and one sentence on the rest. It refuses a list that has none."""
+    present, missing = [], []
+    for example in examples:
+        exists = isinstance(example.video, Frames) or os.path.exists(example.video)  # noqa: PTH110
+        (present if exists else missing).append(example)
+    if not missing:
+        return present, None
+    sizes = Counter(each.listed_at and each.listed_at[0] for each in examples)
+    for file, count in Counter(each.listed_at and each.listed_at[0] for each in missing).items():
+        if count == sizes[file]:
+            first = next(each for each in missing if (each.listed_at and each.listed_at[0]) == file)
+            whose = f"{file}: none of its" if file else "none of the"
+            raise InputError(f"{whose} {count:,} videos exists. {_first_missing(first)}")
+    return (
+        present,
+        f"{len(missing):,} of the {len(examples):,} videos do not exist. {_first_missing(missing[0])}",
+    )
+
+
+def _first_missing(example: Example) -> str:
+    place = f" (line {example.listed_at[1]} of {example.listed_at[0]})" if example.listed_at else ""
+    absent = [each for each in Path(example.name).parents if not os.path.exists(each)]  # noqa: PTH110
+    return f"The first is {example.name}{place}" + (
+        f", and there is no folder {absent[-1]}" if absent else ""
+    )
+
+
+def note_left_out(faults: Iterable[VideoError], note: Note) -> None:
+    """Warn of videos that cannot be read, once for each kind of cause."""
+    by_cause: dict[str, list[VideoError]] = {}
+    for fault in faults:
+        by_cause.setdefault(re.sub(r"\d+", "", fault.cause), []).append(fault)
+    for first, *others in by_cause.values():
+        alike = f" (likewise {some([str(each.path) for each in others])})" if others else ""
+        note(f"Left out {first}{alike}")
+
+
+def note_shared_groups(train: Iterable[Example], test: Iterable[Example], note: Note) -> None:
+    """Warn where the user's own split puts clips of one group on both sides."""
+    if shared := sorted({each.group for each in train if each.group} & {each.group or "" for each in test}):
+        note(
+            f"The split has both training and test clips of the groups {some(shared)}, so the test "
+            "flatters the model."
+        )
+
+
 def _cell(value: object) -> str:
     """A label or group as clean text, or "" for a missing value: None, or pandas' NaN or NA."""
     missing = value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
     return "" if missing else clean(value)
 
 
-def _from_source(source: Path, note: Notes) -> list[Example]:
+def _from_source(source: Path, encoding: str | None, note: Note) -> list[Example]:
+    if is_prepared(source):
+        return _from_prepared(load_prepared(source, encoding, note))
+    if (source.suffix.lower() in SUFFIXES and source.is_file()) or is_frame_folder(source):
+        raise InputError(
+            f"{source}: this is one video; give a folder with a sub-folder for each action, or a CSV"
+        )
     if source.is_dir():
         return _from_folder(source, note)
     if not source.exists():
         raise InputError(f"{source}: no such folder or CSV file")
-    if source.suffix.lower() in SUFFIXES:
-        raise InputError(
-            f"{source}: this is one video; give a folder with a sub-folder for each action, or a CSV"
+    if source.suffix == ".txt" and is_prepared(source.parent):
+        examples = _from_prepared(load_prepared(source.parent, encoding, note), only=source.stem)
+        if examples:
+            return [replace(example, split="train") for example in examples]
+    return _from_list(source, encoding, note)
+
+
+def _from_prepared(dataset: PreparedDataset, only: str | None = None) -> list[Example]:
+    return [
+        Example(
+            video := listed.root / clip.path,
+            str(video),
+            dataset.classes_of(name)[clip.label],
+            clip.group or None,
+            split=_SPLIT_OF_LIST.get(name, "unknown"),
+            listed_at=(listed.file, clip.line),
         )
-    return _from_csv(source, note)
+        for name, listed in dataset.lists.items()
+        if only in (None, name)
+        for clip in listed.clips
+    ]
 
 
-def _from_folder(root: Path, note: Notes) -> list[Example]:
-    entries, examples = visible_entries(root), []
-    for folder in (entry for entry in entries if entry.is_dir()):
-        found = list(videos_under(folder, (root.resolve(),)))
-        if not found and not is_model_folder(root if folder.name == REPORT else folder):
-            note(f"{folder} holds no videos, so the model will not know that action.")
-        for each in found:
-            if isinstance(each, VideoError):
-                note(f"Left out {each}")
-            else:
-                examples.append(Example(each, str(each), clean(folder.name)))
+def _from_folder(root: Path, note: Note) -> list[Example]:
+    """The examples in a folder of actions, or in its sub-folders train, val and test, which are such."""
+    folders = [entry for entry in visible_entries(root) if entry.is_dir()]
+    parts = {folder: SPLITS[name] for folder in folders if (name := folder.name.casefold()) in SPLITS}
+    if len(parts) < 2:
+        return _from_class_folders(root, note)
+    if "train" not in parts.values() or not all(
+        any(map(Path.is_dir, visible_entries(each))) for each in parts
+    ):
+        raise InputError(
+            f"{root}: the sub-folders {some([each.name for each in parts])} look like parts of a data set, "
+            "not actions. Give one that holds a sub-folder for each action. If they are actions, list their "
+            "clips in a CSV with a header"
+        )
+    if others := [each.name for each in folders if each not in parts and not _holds_a_model(each)]:
+        note(f"Left out the sub-folders of {root} that are not train, val or test: {some(others)}.")
+    return [
+        replace(example, split=split)
+        for folder, split in parts.items()
+        for example in _from_class_folders(folder, note)
+    ]
+
+
+def _from_class_folders(root: Path, note: Note) -> list[Example]:
+    examples, faults, empty, loose = [], [], [], []
+    for entry in visible_entries(root):
+        if not entry.is_dir():
+            loose += [str(entry)] if entry.suffix.lower() in SUFFIXES else []
+        elif (found := list(videos_under(entry, (root.resolve(),)))) == [entry]:
+            loose.append(str(entry))  # one video's frames
+        elif not found and not _holds_a_model(entry):
+            empty.append(str(entry))
+        else:
+            faults += [each for each in found if isinstance(each, VideoError)]
+            examples += [
+                Example(each, str(each), clean(entry.name)) for each in found if isinstance(each, Path)
+            ]
+    note_left_out(faults, note)
     if not examples:
         raise InputError(
             f"{root}: no videos in sub-folders. Put each action's clips in a sub-folder named after it"
         )
-    splits = sorted({example.label for example in examples if example.label.casefold() in _SPLIT_NAMES})
-    if len(splits) > 1:
-        raise InputError(
-            f"{root}: the sub-folders {some(splits)} look like parts of a data set, not actions. Give the "
-            "one that holds a sub-folder for each action. If they are actions, list their clips in a CSV"
-        )
-    if loose := [str(entry) for entry in entries if entry.suffix.lower() in SUFFIXES and entry.is_file()]:
+    if empty:
+        holds, those = ("holds", "that action") if len(empty) == 1 else ("hold", "those actions")
+        note(f"{some(empty)} {holds} no videos, so the model will not know {those}.")
+    if loose:
         note(f"Left out, since no action's sub-folder holds them: {some(loose)}.")
     return examples
 
 
-def _from_csv(file: Path, note: Notes) -> list[Example]:
-    rows = read_clip_table(file)
-    if any(row.start for row in rows):
-        note(f"The start times in {file} are ignored: each video is one clip. Cut long videos first.")
+def _holds_a_model(folder: Path) -> bool:
+    return is_model_folder(folder.parent if folder.name == REPORT else folder) or is_being_written(folder)
+
+
+def _from_list(file: Path, encoding: str | None, note: Note) -> list[Example]:
+    rows = read_clip_table(file, [file.parent, Path()], encoding, note).rows
     discovered = any(row.discovered_group is not None for row in rows)
     if discovered:
         rows = names_sheet.named_clips(file, rows, note)
@@ -159,14 +266,23 @@ def _from_csv(file: Path, note: Notes) -> list[Example]:
         raise InputError(f"{file}: no row has both a path and a label")
     elif unlabelled := [f"line {row.line}" for row in rows if not row.label]:
         note(f"Left out the rows of {file} that have no label: {some(unlabelled)}.")
+    folders = start_folders(file, [row.path for row in rows if not row.link], note)
     return [
-        replace(example_of(row.video(file), row.line, row.label, row.recording), discovered=discovered)
+        Example(
+            video := locate(row.path, folders, row.link),
+            str(video),
+            row.label,
+            row.recording or None,
+            discovered=discovered,
+            split=row.split or "train",
+            listed_at=(file, row.line),
+        )
         for row in rows
         if row.label
     ]
 
 
-def _with_one_spelling(sources: list[list[Example]], note: Notes) -> list[Example]:
+def _with_one_spelling(sources: list[list[Example]], note: Note) -> list[Example]:
     """Labels that differ only in letter case become the commonest of them.
 
     A discovered group never renames the class that it joins, however large it is.
@@ -175,17 +291,21 @@ def _with_one_spelling(sources: list[list[Example]], note: Notes) -> list[Exampl
     known = Counter(example.label for example in examples if not example.discovered)
     spellings: dict[str, str] = {}
     counts = (known, *(Counter(example.label for example in source) for source in sources))
+    merged = []
     for label in dict.fromkeys(label for each in counts for label, _ in each.most_common()):
         if (kept := spellings.setdefault(folded(label), label)) != label:
-            note(f"The label {label!r} is taken to mean {kept!r}.")
+            merged.append(f"{label!r} is taken to mean {kept!r}")
+    if merged:
+        note(f"The label {some(merged)}.")
     _note_look_alikes(spellings.values(), note)
-    return [replace(example, label=spellings[folded(example.label)]) for example in examples]
+    renamed = {label: spellings[folded(label)] for each in counts for label in each}
+    return [replace(each, label=renamed[each.label]) for each in examples] if merged else examples
 
 
-def _note_look_alikes(labels: Iterable[str], note: Notes) -> None:
+def _note_look_alikes(labels: Iterable[str], note: Note) -> None:
     """Warn of labels like "pull ups" and "PullUps". They stay apart, as "1-12" and "11-2" may differ."""
     firsts: dict[str, str] = {}
-    for label in labels:
-        letters = re.sub(r"[\s_.,;:'’-]", "", folded(label))
-        if (first := firsts.setdefault(letters, label)) != label:
-            note(f"{label!r} and {first!r} will be two actions. If they are one, spell them alike.")
+    pairs = [(label, firsts.setdefault(letters_of(label), label)) for label in labels]
+    if alike := [f"{label!r} and {first!r}" for label, first in pairs if label != first]:
+        others = f" So will {some(alike[1:])}." if alike[1:] else ""
+        note(f"{alike[0]} will be two actions. If they are one, spell them alike.{others}")

@@ -1,12 +1,15 @@
-"""Lists of labelled clips, in MMAction2's "path label" format, and lists of class names."""
+"""The lists of a prepared folder: of labelled clips, and of class names."""
 
-import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from mpu_action.errors import InputError
-from mpu_action.text import read_lines
+from mpu_action.errors import InputError, some
+from mpu_action.labels.clip_table import folded, read_clip_table, unquoted
+from mpu_action.labels.locating import FOLDER_AND_COUNT, locate
+from mpu_action.text import Note, read_lines
 
 HMDB51_CLASSES = tuple(
     """brush_hair cartwheel catch chew clap climb climb_stairs dive draw_sword dribble drink eat fall_floor
@@ -15,11 +18,13 @@ HMDB51_CLASSES = tuple(
     swing_baseball sword sword_exercise talk throw turn walk wave""".split()  # noqa: SIM905
 )
 
-_UCF101_NAME = re.compile(r"(v_[a-z]+_g\d+)_c\d+\.\w+", re.IGNORECASE)
+# A folder of raw frames has its video's name without the extension.
+_UCF101_NAME = re.compile(r"(v_[a-z]+_g\d+)_c\d+(?:\.\w+)?", re.IGNORECASE)
 # Source video, class, visible body part, camera motion, people, viewpoint, quality, clip number.
-_HMDB51_NAME = re.compile(rf"(.+?)_(?:{'|'.join(HMDB51_CLASSES)})_[a-z]_[cn]m_np\d+_[a-z]+_[a-z]+_\d+\.\w+")
-# From a spreadsheet or pandas, the label may follow a comma, stand in quotes or end in ".0".
-_PATH_AND_LABEL = re.compile(r'(.*?[^\s,;])[\s,;]+"?([+-]?\d{1,18})(?:\.0+)?"?')
+_HMDB51_NAME = re.compile(
+    rf"(.+?)_(?:{'|'.join(HMDB51_CLASSES)})_[a-z]_[cn]m_np\d+_[a-z]+_[a-z]+_\d+(?:\.\w+)?"
+)
+_CLASS_NUMBER = re.compile(r"[+-]?\d{1,18}")
 
 
 @dataclass(frozen=True)
@@ -29,35 +34,55 @@ class ListedClip:
     path: str
     label: int
     line: int
+    group: str = ""  # as the user gave it
+
+    @property
+    def recording(self) -> str:
+        return self.group or recording_of(self.path)
 
 
-def read_list(path: str | os.PathLike[str], num_classes: int) -> list[ListedClip]:
-    """Read "path label" lines. The label is the last word, so a path may hold spaces."""
+def read_list(
+    file: Path, class_names: Sequence[str], root: Path, encoding: str | None, note: Note
+) -> list[ListedClip]:
+    """Read a list in any form that `fit` reads. Its labels are the classes' numbers or their names."""
+    table = read_clip_table(file, [root], encoding, note)
+    if not table.rows:
+        raise InputError(f"{file}: the file lists no clips")
+    if len({row.split for row in table.rows}) > 1:
+        raise InputError(
+            f"{file}: its rows belong to several splits, and this list is one; `prepare` parts them"
+        )
+    texts = {row.label for row in table.rows}
+    # Of two classes that differ only in case, each keeps its own spelling.
+    exact = {name: label for label, name in enumerate(class_names)}
+    by_name = {folded(name): label for name, label in exact.items()}
+    labels = {text: exact.get(text, by_name.get(folded(text))) for text in texts}
+    if all(map(_CLASS_NUMBER.fullmatch, texts)) and (not table.has_header or None in labels.values()):
+        labels = {text: int(text) for text in texts}
     clips = []
-    for number, line in read_lines(path):
-        match = _PATH_AND_LABEL.fullmatch(line)
-        if not match:
+    # In a list that mixes numbers with other labels, the fault is among the others.
+    for row in sorted(table.rows, key=lambda row: bool(_CLASS_NUMBER.fullmatch(row.label))):
+        if (label := labels[row.label]) is None:
             raise InputError(
-                f"{path}, line {number}: expected a video's path, a space and a class number, "
-                f"as in 'Run/clip1.avi 0', but found {line[:200]!r}"
+                f"{file}, line {row.line}: the label {row.label!r} is no class; give all clips the numbers "
+                f"of their classes, or all the names, such as {some(class_names)}"
             )
-        label = int(match[2])
-        if not 0 <= label < num_classes:
+        if not 0 <= label < len(class_names):
             raise InputError(
-                f"{path}, line {number}: label {label} is out of range: "
-                f"{num_classes} classes have the labels 0 to {num_classes - 1}"
+                f"{file}, line {row.line}: label {label} is out of range: "
+                f"{len(class_names)} classes have the labels 0 to {len(class_names) - 1}"
             )
-        clips.append(ListedClip(_unquoted(match[1]).replace("\\", "/"), label, number))
-    return clips
+        clips.append(ListedClip(_as_on_disk(row.path, root), label, row.line, row.recording))
+    return sorted(clips, key=lambda clip: clip.line)
 
 
-def read_class_names(path: str | os.PathLike[str]) -> list[str]:
+def read_class_names(file: Path, encoding: str | None, note: Note) -> list[str]:
     """Read one name a line. A name's place among them, from 0, is its label."""
     lines: dict[str, int] = {}
-    for number, line in read_lines(path):
-        name = unicodedata.normalize("NFC", _unquoted(line))
+    for number, line in read_lines(file, encoding, note):
+        name = unicodedata.normalize("NFC", unquoted(line))
         if name in lines:
-            raise InputError(f"{path}, line {number}: the class {name!r} is already on line {lines[name]}")
+            raise InputError(f"{file}, line {number}: the class {name!r} is already on line {lines[name]}")
         lines[name] = number
     return list(lines)
 
@@ -72,6 +97,17 @@ def recording_of(path: str) -> str:
     return match[1] if match else path
 
 
-def _unquoted(text: str) -> str:
-    """The text without the quotes that spreadsheets and "Copy as path" add."""
-    return text[1:-1].replace('""', '"') if len(text) > 2 and text[0] == text[-1] == '"' else text
+def benchmark_of(path: str) -> str | None:
+    """The data set, UCF-101 or HMDB-51, whose way of naming a clip follows, if either."""
+    name = path.rpartition("/")[2]
+    return "UCF-101" if _UCF101_NAME.fullmatch(name) else "HMDB-51" if _HMDB51_NAME.fullmatch(name) else None
+
+
+def _as_on_disk(listed: str, root: Path) -> str:
+    path = listed.replace("\\", "/")
+    if path.isascii() and not FOLDER_AND_COUNT.fullmatch(path):
+        return path
+    found = locate(path, [root])
+    return (
+        found if Path(path).is_absolute() or not found.is_relative_to(root) else found.relative_to(root)
+    ).as_posix()

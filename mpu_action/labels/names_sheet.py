@@ -11,13 +11,13 @@ from pathlib import Path
 from mpu_action.errors import InputError, some
 from mpu_action.formats import check_version
 from mpu_action.labels.clip_table import Row, as_key, folded
-from mpu_action.progress import Notes
+from mpu_action.text import Note
 
 _WHOLE_GROUP = re.compile(r"all \d+ clips?")
 _LEAVE_OUT = ("-", "–", "—", "−", "n/a")  # a spreadsheet may turn the first dash into another
 
 
-def named_clips(file: Path, rows: list[Row], note: Notes) -> list[Row]:
+def named_clips(file: Path, rows: list[Row], note: Note) -> list[Row]:
     """The clips to learn from, each with its own label or else its group's."""
     for row in rows:
         if (version := as_key(row.version)).isdecimal():

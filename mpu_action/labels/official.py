@@ -28,14 +28,16 @@ class Part:
             raise InputError(f"give ROOT, or the folder of {self.title} with {self.option}")
         if not root.is_dir():
             raise InputError(f"{root}: no such folder")
+        if (found := self.found_in(root)) is None:
+            raise InputError(
+                f"{root} has no folder {self.names[0]} with {self.title}; give it with {self.option}"
+            )
+        return found
+
+    def found_in(self, root: Path) -> Path | None:
         folders = sorted(root.glob("*/")) + sorted(root.glob("*/*/"))
-        for name in self.names:
-            for folder in folders:
-                if folder.name.casefold() == name.casefold() and folder.is_dir():
-                    return folder
-        raise InputError(
-            f"{root} has no folder {self.names[0]} with {self.title}; give it with {self.option}"
-        )
+        named = (each for name in self.names for each in folders if each.name.casefold() == name.casefold())
+        return next((folder for folder in named if folder.is_dir()), None)
 
 
 UCF101_VIDEOS = Part("UCF-101's videos", "--ucf101", ("UCF-101", "UCF101"))
@@ -44,11 +46,11 @@ HMDB51_VIDEOS = Part("HMDB-51's videos", "--hmdb51", ("hmdb51", "hmdb51_org", "H
 HMDB51_SPLITS = Part("HMDB-51's split files", "--hmdb51-splits", ("testTrainMulti_7030_splits",))
 
 
-def ucf101_classes(splits: Path) -> list[str]:
+def ucf101_classes(splits: Path, encoding: str | None) -> list[str]:
     """The names in classInd.txt, in the order of their numbers."""
     file = splits / "classInd.txt"
     names: dict[int, str] = {}
-    for number, line in read_lines(file):
+    for number, line in read_lines(file, encoding):
         words = line.split()
         is_numbered_name = len(words) == 2 and words[0].isdecimal()
         if not is_numbered_name or int(words[0]) in names or words[1] in names.values():
@@ -57,12 +59,12 @@ def ucf101_classes(splits: Path) -> list[str]:
     return [names[number] for number in sorted(names)]
 
 
-def ucf101_videos(splits: Path, subset: str, split: int) -> dict[str, list[str]]:
+def ucf101_videos(splits: Path, subset: str, split: int, encoding: str | None) -> dict[str, list[str]]:
     """The file names in a "train" or "test" list, by class."""
     file = splits / f"{subset}list{split:02}.txt"
-    videos: dict[str, list[str]] = {name: [] for name in ucf101_classes(splits)}
+    videos: dict[str, list[str]] = {name: [] for name in ucf101_classes(splits, encoding)}
     classes = {name.casefold(): name for name in videos}
-    for number, line in read_lines(file):
+    for number, line in read_lines(file, encoding):
         # The folder gives the class, since the test lists have no labels.
         folder, _, name = line.split()[0].replace("\\", "/").partition("/")
         if folder.casefold() not in classes or not name:
@@ -74,11 +76,11 @@ def ucf101_videos(splits: Path, subset: str, split: int) -> dict[str, list[str]]
     return videos
 
 
-def hmdb51_test_videos(splits: Path, class_name: str, split: int) -> list[str]:
+def hmdb51_test_videos(splits: Path, class_name: str, split: int, encoding: str | None) -> list[str]:
     """The file names in one class's test set."""
     file = splits / f"{class_name}_test_split{split}.txt"
     names = []
-    for number, line in read_lines(file):
+    for number, line in read_lines(file, encoding):
         words = line.rsplit(maxsplit=1)
         if len(words) != 2 or words[1] not in _HMDB51_MARKS:
             raise InputError(f"{file}, line {number}: expected a video and 0, 1 or 2, but found {line!r}")

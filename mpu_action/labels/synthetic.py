@@ -7,7 +7,7 @@ import av
 import numpy as np
 
 from mpu_action.files import atomic_path
-from mpu_action.labels.prepared import ClipList, PreparedDataset, load_prepared, write_prepared
+from mpu_action.labels.prepared import UNKNOWN, ClipList, PreparedDataset, load_prepared, write_prepared
 
 _DIRECTIONS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}  # rows, columns
 _UNKNOWN_MOTIONS = ("still", "shaking", "morphing")
@@ -62,7 +62,7 @@ def write_synthetic_dataset(
                 entries.append((path, label))
         if entries:
             lists[role] = ClipList.new(folder, role, root, entries)
-    write_prepared(folder, PreparedDataset(list(_DIRECTIONS), list(_UNKNOWN_MOTIONS), lists))
+    write_prepared(folder, PreparedDataset(list(_DIRECTIONS), {UNKNOWN: list(_UNKNOWN_MOTIONS)}, lists))
     return load_prepared(folder)
 
 

@@ -1,15 +1,13 @@
 """The open-set tasks that are made from UCF-101 and HMDB-51."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mpu_action.errors import InputError
 from mpu_action.labels import official
-from mpu_action.labels.lists import HMDB51_CLASSES, recording_of
-from mpu_action.labels.prepared import ClipList, PreparedDataset
+from mpu_action.labels.lists import HMDB51_CLASSES
+from mpu_action.labels.prepared import UNKNOWN, ClipList, PreparedDataset
 
 _NEAR_KNOWN = ("BodyWeightSquats", "HandstandPushups", "JumpRope", "JumpingJack", "PullUps", "PushUps")
 _NEAR_UNKNOWN = ("HandstandWalking", "Lunges", "TrampolineJumping", "WallPushups")
@@ -36,7 +34,12 @@ TASKS = {
 
 
 def build_task(
-    task: Task, split: int, root: Path | None, folders: Mapping[official.Part, Path | None], out: Path
+    task: Task,
+    split: int,
+    root: Path | None,
+    folders: Mapping[official.Part, Path | None],
+    out: Path,
+    encoding: str | None,
 ) -> tuple[PreparedDataset, dict[str, list[Path]]]:
     """List a task's videos, for writing to `out`. Parts that `folders` does not give are sought in `root`.
 
@@ -48,7 +51,7 @@ def build_task(
         return part.locate(root, folders.get(part))
 
     ucf101, splits = official.VideoFolder(locate(official.UCF101_VIDEOS)), locate(official.UCF101_SPLITS)
-    train, test = (official.ucf101_videos(splits, subset, split) for subset in ("train", "test"))
+    train, test = (official.ucf101_videos(splits, subset, split, encoding) for subset in ("train", "test"))
     needed = [*(task.known or ()), *(() if task.unknown_from_hmdb51 else task.unknown)]
     if absent := [name for name in needed if name not in train]:
         raise InputError(f"{splits / 'classInd.txt'} lacks classes that this task needs: {', '.join(absent)}")
@@ -58,7 +61,9 @@ def build_task(
     sources = {"train": (ucf101, train, known), "known": (ucf101, test, known)}
     if task.unknown_from_hmdb51:
         hmdb51, splits = official.VideoFolder(locate(official.HMDB51_VIDEOS)), locate(official.HMDB51_SPLITS)
-        hmdb51_test = {name: official.hmdb51_test_videos(splits, name, split) for name in task.unknown}
+        hmdb51_test = {
+            name: official.hmdb51_test_videos(splits, name, split, encoding) for name in task.unknown
+        }
         sources["unknown"] = (hmdb51, hmdb51_test, list(task.unknown))
     else:
         sources["unknown"] = (ucf101, test, list(task.unknown))
@@ -77,36 +82,4 @@ def build_task(
             packed = " Unpack its .rar archives first." if any(videos.root.glob("*.rar")) else ""
             raise InputError(f"{videos.root} holds none of the {len(missing[role]):,} {role} videos.{packed}")
         lists[role] = ClipList.new(out, role, videos.root, entries)
-    return PreparedDataset(known, list(task.unknown), lists), missing
-
-
-def with_calibration(dataset: PreparedDataset, share: float) -> PreparedDataset:
-    """Move about `share` of each class's training clips to a calibration list, in whole recordings.
-
-    A class gives up at least one recording, and never its last. The choice depends on the names alone.
-    """
-    train = dataset.lists["train"]
-    by_class: dict[int, Counter[str]] = {}
-    for clip in train.clips:
-        by_class.setdefault(clip.label, Counter())[recording_of(clip.path)] += 1
-    held_out = {recording for sizes in by_class.values() for recording in _choose_recordings(sizes, share)}
-    if not held_out:
-        raise InputError("nothing can be held out: no class has training clips from two recordings")
-    parts: dict[str, list[tuple[str, int]]] = {"train": [], "calibration": []}
-    for clip in train.clips:
-        role = "calibration" if recording_of(clip.path) in held_out else "train"
-        parts[role].append((clip.path, clip.label))
-    lists = {role: ClipList.new(train.file.parent, role, train.root, parts[role]) for role in parts}
-    lists |= {role: clips for role, clips in dataset.lists.items() if role not in lists}
-    return PreparedDataset(dataset.class_names, dataset.unknown_class_names, lists)
-
-
-def _choose_recordings(sizes: Counter[str], share: float) -> list[str]:
-    wanted = share * sizes.total()
-    chosen: list[str] = []
-    for recording in sorted(sizes, key=lambda name: hashlib.sha256(name.encode()).digest())[:-1]:
-        if chosen and wanted < sizes[recording] / 2:
-            break
-        chosen.append(recording)
-        wanted -= sizes[recording]
-    return chosen
+    return PreparedDataset(known, {UNKNOWN: list(task.unknown)}, lists), missing

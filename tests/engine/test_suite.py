@@ -1,4 +1,8 @@
+import numpy as np
+
 from mpu_action.cli.main import main
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.score_file import load_scores
 
 
 def test_a_suite_compares_its_runs_and_goes_on_where_it_stopped(
@@ -40,3 +44,20 @@ def test_a_suite_checks_every_config_before_it_trains(command, clips, tmp_path, 
         ["suite", tiny, "absent_*", "--data", str(clips), "--work-dir", str(tmp_path)]
     )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_suite_runs_every_class_split_and_averages_over_them(command, clips, tmp_path, capsys, refused):
+    data, out = str(tmp_path / "data"), tmp_path / "suite"
+    draw = ["--draw-unknown", "4", "--seeds", "0", "1", "--hold-out", "0.2"]
+    assert main(["prepare", str(clips / "videos"), *draw, "--out", data]) == 0
+    tiny = command("train", tmp_path)[1]
+    options = ["--cfg-options", "train_cfg.max_epochs=1"]
+    assert main(["suite", tiny, "--data", data, "--work-dir", str(out), *options]) == 0
+    assert "Run 2 of 2: tiny_tsm, split 1, seed 0" in capsys.readouterr().out
+    runs = [load_scores(out / f"tiny_tsm/split-{seed}/seed-0") for seed in (0, 1)]
+    assert [run.run["class_split"] for run in runs] == [0, 1]
+    assert runs[0].class_names != runs[1].class_names
+    aurocs = [evaluate(run).main.figures_against()["auroc"] for run in runs]
+    row = f"{np.mean(aurocs):.2f} ± {np.std(aurocs, ddof=1):.2f}"
+    assert row in (out / "comparison/comparison.md").read_text("utf-8")
+    assert "holds class splits" in refused(command("train", tmp_path, data=data))

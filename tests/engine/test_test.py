@@ -1,13 +1,18 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 
 from mpu_action.cli.main import main
+from mpu_action.engine.checkpoints import read_checkpoint
 from mpu_action.engine.config import load_config
 from mpu_action.engine.test import score_checkpoint
 from mpu_action.evaluation.score_file import load_scores
 from mpu_action.labels.synthetic import write_synthetic_dataset
+from mpu_action.video.reader import VideoReader
 
 
 def sets_of(scores):
@@ -111,3 +116,50 @@ def test_an_unfinished_run_is_marked_and_never_averaged_with_finished_ones(comma
     assert capsys.readouterr().out.count("unfinished") == 1
     assert early["stopped_at"] == 1
     assert early["recipe"] != last["recipe"] == best["recipe"]
+
+
+def test_one_test_covers_named_sets_and_says_what_is_amiss(command, trained, own_clips, tmp_path, capsys):
+    for name, source in {"Left/a.avi": "still/unknown_000.avi", "slide/b.avi": "up/train_000.avi"}.items():
+        (tmp_path / "other" / name).parent.mkdir(parents=True)
+        shutil.copy(own_clips / "videos" / source, tmp_path / "other" / name)
+    more = ["--unknown", f"MiT={tmp_path / 'other'}", "--overlap", "keep"]
+    assert main(["prepare", str(own_clips), *more, "--out", str(tmp_path / "data")]) == 0
+    capsys.readouterr()
+    options = ["--cfg-options", "model.cls_head.evidence.clamp=None"]
+    assert main(command("test", tmp_path, trained / "best.pth", *options, data=tmp_path / "data")) == 0
+    scores, printed = load_scores(tmp_path), capsys.readouterr().out
+    assert {each.name: (len(each.ids), each.class_names) for each in scores.with_role("unknown")} == {
+        "unknown": (6, ("still", "shaking", "morphing")),
+        "MiT": (2, ("Left", "slide")),
+    }
+    overlap, evidence = scores.run["warnings"]
+    assert "(in MiT): the classes 'Left', and the clips slide/b.avi" in overlap
+    assert "clamp None in place of 10" in evidence
+    assert overlap in printed and evidence in printed
+
+
+def test_a_csv_of_raw_frames_scores_as_its_videos_do_under_a_stock_pipeline(
+    command, trained, clips, score, tmp_path
+):
+    videos, rows = score(), ["frame_dir,class_id,person,split"]
+    for role, split in {"train": "train", "calibration": "val", "known": "test"}.items():
+        for path, label in zip(videos[role].ids, videos[role].labels, strict=True):
+            (folder := tmp_path / path.removesuffix(".avi")).mkdir(parents=True)
+            with VideoReader(clips / "videos" / path) as reader:
+                for number, frame in enumerate(reader.read(range(reader.frame_count)), 1):
+                    Image.fromarray(frame).save(folder / f"img_{number:05}.png", compress_level=0)
+            rows.append(f"{folder},{label},{role} person,{split}")
+    (tmp_path / "clips.csv").write_text("\n".join(rows))
+    torch.save(read_checkpoint(trained / "best.pth").weights, tmp_path / "weights.pth")  # with no class names
+
+    def known(data, **decoding):
+        config = load_config(command("test", trained)[1], {"work_dir": tmp_path, "data.root": str(data)})
+        opening, sampling, _, *rest = config.test_dataloader.dataset.pipeline
+        first = [] if decoding["type"] == "RawFrameDecode" else [opening]
+        config.test_dataloader.dataset.pipeline = [*first, sampling, decoding, *rest]
+        return score_checkpoint(config, tmp_path / "weights.pth").known
+
+    frames = known(tmp_path / "clips.csv", type="RawFrameDecode")
+    assert set(frames.groups) == {"known person"} and list(frames.labels) == list(videos["known"].labels)
+    expected = known(clips, type="DecordDecode").outputs["logits"]
+    np.testing.assert_allclose(frames.outputs["logits"], expected, atol=1e-5)

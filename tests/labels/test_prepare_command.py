@@ -55,7 +55,7 @@ def test_each_split_becomes_lists(root, split):
     assert prepare(root, "--split", split) == 0
     dataset = load_prepared("data/ucf101_hmdb51")
     assert dataset.class_names == ["Archery", "HandstandPushups"]
-    assert dataset.unknown_class_names[15] == "golf"
+    assert dataset.classes_of("unknown")[15] == "golf"
     assert list(dataset.lists) == ["train", "known", "unknown"]
     assert len(entries("train")) == 20
     assert not set(entries("train")) & set(entries("known"))
@@ -163,9 +163,9 @@ def test_hold_out_must_be_a_share(share, capsys):
 def test_the_tasks_of_the_mini_benchmark(shared_data, task, folder, classes, clips):
     assert prepare(shared_data / "video", "--task", task, "--allow-missing") == 0
     dataset = load_prepared(f"data/{folder}")
-    assert (len(dataset.class_names), len(dataset.unknown_class_names)) == classes
+    assert (len(dataset.class_names), len(dataset.classes_of("unknown"))) == classes
     assert [len(listed.clips) for listed in dataset.lists.values()] == clips
     for role, listed in dataset.lists.items():
-        names = dataset.unknown_class_names if role == "unknown" else dataset.class_names
+        names = dataset.classes_of(role)
         assert all((listed.root / clip.path).is_file() for clip in listed.clips)
         assert all(clip.path.startswith(f"{names[clip.label]}/") for clip in listed.clips)

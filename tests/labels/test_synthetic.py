@@ -10,7 +10,7 @@ from mpu_action.video.reader import VideoReader
 
 def videos(dataset, role):
     """Each class's clips, (N, 16, 64, 64, 3), by its name."""
-    names = dataset.unknown_class_names if role == "unknown" else dataset.class_names
+    names = dataset.classes_of(role)
     by_class = {name: [] for name in names}
     for clip in dataset.lists[role].clips:
         with VideoReader(dataset.lists[role].root / clip.path) as reader:

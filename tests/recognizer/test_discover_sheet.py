@@ -62,7 +62,8 @@ def test_one_cell_names_a_group_however_the_sheet_was_saved(sheet, saved):
     fill(sheet, TYPED, **saved)
     notes = Notes(quiet=True)
     assert read(sheet, notes=notes) == EXPECTED
-    assert notes.texts == [
+    assert len(notes.texts) == 2 + ("cp1252" in saved.values()) + ("remark" in sheet.read_text("latin-1"))
+    assert notes.texts[-2:] == [
         f"Skipped the clips that have no name in {sheet}: 2, in group 2.",
         "The model will know only the discovered actions. To keep others, give their videos too.",
     ]

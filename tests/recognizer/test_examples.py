@@ -54,7 +54,7 @@ def test_numbers_come_back_as_they_were_before_pandas_wrote_them(read):
     [
         ("a.mp4,PullUps\nb.mp4,pull ups", "'pull ups' and 'PullUps' will be two actions"),
         ("a.mp4,run\nb.mp4,run.", "'run.' and 'run' will be two actions"),
-        ("path,start_s,end_s,label\na.mp4,3.5,6,run\nb.mp4,0,2,sit", "start times in .* are ignored"),
+        ("path,start_s,end_s,label\na.mp4,3.5,6,run\nb.mp4,0,2,sit", "start and end times in .* are ignored"),
     ],
 )
 def test_a_likely_slip_gets_a_warning(tmp_path, text, warning):
@@ -109,11 +109,15 @@ def touch(root, *names):
 
 
 def test_a_data_sets_splits_are_not_taken_for_actions(tmp_path):
+    def found(folder):
+        return [(each.label, each.split) for each in gather(folder, None, None, 25, Notes(quiet=True))]
+
     touch(tmp_path, "Train/train/a.mp4", "Train/rest/b.mp4", "val/rest/c.mp4")
-    with pytest.raises(InputError, match="Train, val look like parts of a data set"):
-        gather(tmp_path, None, None, 25, Notes(quiet=True))
-    examples = gather(tmp_path / "Train", None, None, 25, Notes(quiet=True))
-    assert [each.label for each in examples] == ["rest", "train"]
+    assert found(tmp_path) == [("rest", "train"), ("train", "train"), ("rest", "test")]
+    assert found(tmp_path / "Train") == [("rest", "train"), ("train", "train")]
+    touch(tmp_path, "test/d.mp4")
+    with pytest.raises(InputError, match="Train, test, val look like parts of a data set"):
+        found(tmp_path)
 
 
 def test_a_model_among_the_videos_is_no_action_and_hides_none(tmp_path):

@@ -172,3 +172,43 @@ def test_look_alikes_that_had_to_be_parted_are_warned_of(sorted_clips):
     (warning,) = warnings(None)
     assert "'up'" in warning
     assert not warnings(range(12))
+
+
+def test_a_split_is_trained_on_its_training_rows_and_reported_on_its_test_rows(
+    fitted, prepared, sorted_clips, new_clips, command, tmp_path
+):
+    rows = [(clip, clip.parent.name, "train") for clip in sorted_clips.glob("*/*")]
+    rows += [(rows[0][0], rows[0][1], "test"), (prepared / "videos/up/calibration_000.avi", "up", "val")]
+    rows += [(prepared / "videos/still/unknown_000.avi", "still", "test")]
+    tested = [clip for clip in new_clips if clip.parent.name != "left"]
+    rows += [(clip, "up" if clip == tested[0] else clip.parent.name, "test") for clip in tested]
+    (tmp_path / "clips.csv").write_text("path,label,split\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    status, out, err = command("fit", tmp_path / "clips.csv", "--out", tmp_path / "model")
+    assert status == 0 and "On the 6 test clips, after training on 24" in out
+    assert all(
+        each in err for each in ("training clips too", "validation clips are not used", "'still' count as")
+    )
+    model = Recognizer.load(tmp_path / "model")
+    assert (model.class_names, model.threshold) == (fitted.class_names, fitted.threshold)
+    kept = np.mean([each.label is not None for each in fitted.predict(tested)])
+    assert model.estimate["test"]["known_kept"] == pytest.approx(kept)
+    assert model.estimate["accuracy"] == pytest.approx(5 / 6)  # one test clip has a wrong label
+    assert model.estimate["unknown"]["unknown clips"]["clips"] == 1
+    metrics = json.loads((tmp_path / "model/report/metrics.json").read_text())
+    assert metrics["accuracy"] == pytest.approx(100 * 5 / 6)
+
+
+def test_many_faults_of_one_kind_are_said_once(own_clips, command, tmp_path):
+    for number in range(20):
+        (own_clips / f"lost {number}").mkdir()
+        (own_clips / f"lost {number}/clip.mp4").touch()
+    warnings = Recognizer.fit(own_clips, quiet=True).estimate["warnings"]
+    assert ["empty" in each for each in warnings if "lost" in each] == [True, False]
+    assert "and 17 more" in warnings[1]
+    for clip in own_clips.glob("*/*.avi"):
+        clip.unlink()
+    for label in ("up", "down"):
+        for number in range(3):
+            (own_clips / label / f"{number}.mp4").touch()
+    status, _, err = command("fit", own_clips, "--out", tmp_path / "model")
+    assert status == 1 and "none of the 26 videos can be read" in err and err.count("\n") == 2
