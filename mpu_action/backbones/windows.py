@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpu_action.video.clips import Clip, Frames
-from mpu_action.video.stream import TimedFrame
+from mpu_action.video.clock import TimedFrame
 
 Shots = Iterable[Iterator[TimedFrame]]
 

@@ -24,22 +24,31 @@ class Clip(Protocol):
 class Frames:
     """A `Clip` in memory. It scales as the file reader does, so the same pixels give the same answer."""
 
-    def __init__(self, frames: Any, fps: float) -> None:
-        self.frames = np.asarray(frames)
+    def __init__(self, frames: Any, fps: float | None) -> None:
+        try:
+            self.frames = np.asarray(frames)
+        except ValueError:
+            raise InputError("the frames of a video must all have one shape, (height, width, 3)") from None
         shape = self.frames.shape
         if self.frames.dtype != np.uint8 or len(shape) != 4 or shape[-1] != 3 or 0 in shape:
             raise InputError(
                 "a video is a path, or RGB frames as uint8 of shape (frames, height, width, 3), "
                 f"not {self.frames.dtype} of shape {shape}"
             )
-        if not 0 < fps < math.inf:
-            raise InputError(f"fps is {fps}; it must be a positive number")
-        self.frame_count, self.fps = len(self.frames), float(fps)
+        self.frame_count, self.fps = len(self.frames), rate_to_assume(fps)
+        self.duration_s = self.frame_count / self.fps
 
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
         frames = [av.VideoFrame.from_ndarray(np.ascontiguousarray(self.frames[i]), "rgb24") for i in indices]
         converter = PictureConverter(frames[0])
         return np.stack([converter.convert(frame, short_side) for frame in frames])
+
+
+def rate_to_assume(fps: float | None) -> float:
+    """The frame rate of videos that state none, given the user's `fps` if there is one."""
+    if fps is not None and not 0 < fps < math.inf:
+        raise InputError(f"fps is {fps}; it must be a positive number")
+    return ASSUMED_FPS if fps is None else float(fps)
 
 
 def spread_evenly(frame_count: int, count: int) -> np.ndarray:

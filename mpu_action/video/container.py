@@ -3,6 +3,7 @@
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import av
@@ -10,18 +11,45 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from mpu_action.video.clips import ASSUMED_FPS
 from mpu_action.video.errors import VideoError
 from mpu_action.video.truncation import declared_length
 
 _MAX_WIDTH, _MAX_HEIGHT = 8192, 4320
 _THREADED_FROM_PIXELS = 1280 * 720  # below this, starting threads costs more than they save
 
+_SQUARE_WITHIN = 0.01  # encoders leave ratios such as 4096:4083 when they round a size
+_WIDEST_PIXEL = 4.0  # a header that says more is wrong
+
+# The only formats that are opened, by FFmpeg's names, with the extensions that a folder is searched for.
 # FFmpeg would also play text files, and playlists that point at other files or hosts.
-_VIDEO_FORMATS = "apng,asf,avi,dv,flv,gif,h264,hevc,ivf,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,nut,ogg,rm"
+FORMATS = {
+    "apng": ".apng",
+    "asf": ".asf .wmv",
+    "avi": ".avi .divx",
+    "dhav": ".dav",
+    "dv": ".dv",
+    "flv": ".flv",
+    "gif": ".gif",
+    "h264": ".264 .h264",
+    "hevc": ".265 .h265 .hevc",
+    "ivf": ".ivf",
+    "jpeg_pipe": ".mjpeg .mjpg",
+    "m4v": ".m4v",
+    "matroska": ".mkv .webm",
+    "mjpeg": ".mjpeg .mjpg",
+    "mov": ".3g2 .3gp .3gpp .f4v .m4v .mov .mp4 .qt",
+    "mpeg": ".mod .mpe .mpeg .mpg .vob",
+    "mpegts": ".m2t .m2ts .mts .tod .ts",
+    "mpegvideo": ".m1v .m2v",
+    "mpjpeg": ".mjpeg .mjpg",
+    "mxf": ".mxf",
+    "nut": ".nut",
+    "ogg": ".ogv",
+    "rm": ".rm .rmvb",
+    "yuv4mpegpipe": ".y4m",
+}
 _AUDIO_FORMATS = "aac,flac,mp3,wav"  # opened only to say that they hold no video
 _OPEN_OPTIONS = {
-    "format_whitelist": f"{_VIDEO_FORMATS},yuv4mpegpipe,{_AUDIO_FORMATS}",
     "protocol_whitelist": "file",
     "skip_frame": "all",  # probing reads the headers of a frame, whatever its size, and decodes nothing
 }
@@ -55,9 +83,18 @@ def check_size(path: Path, width: int, height: int) -> None:
 
 def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
     """Open a file at its start, with its first video stream. The caller closes the container."""
+    # Any format opens under any name, except Motion JPEG, since a photo would pass for that.
+    formats = [name for name in FORMATS if "jpeg" not in name or path.suffix.lower() in FORMATS[name].split()]
+    options = {**_OPEN_OPTIONS, "format_whitelist": ",".join([*formats, _AUDIO_FORMATS])}
     try:
         # An absolute path is never taken for a protocol. Some HMDB-51 tags are not UTF-8.
-        container = av.open(str(path.absolute()), options=_OPEN_OPTIONS, metadata_errors="ignore")
+        opened = partial(av.open, str(path.absolute()), "r", options=options, metadata_errors="ignore")
+        container = opened()
+        if (
+            container.format.name == "mpjpeg"
+        ):  # a webcam's stream as it was sent; that demuxer fails at its end
+            container.close()
+            container = opened(format="mjpeg")
     except av.FFmpegError:
         raise VideoError(path, "not a video in a known format, or its header is damaged or cut off") from None
     try:
@@ -67,8 +104,10 @@ def open_video(path: Path) -> tuple[InputContainer, VideoStream]:
         raise
 
 
-def stated_fps(stream: VideoStream) -> float:
-    return float(stream.average_rate or stream.guessed_rate or ASSUMED_FPS)
+def pixel_aspect(stream: VideoStream) -> float:
+    """How much wider than high a player shows each stored pixel. Ask once a frame is decoded."""
+    ratio = float(stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio or 1)
+    return ratio if 1 + _SQUARE_WITHIN < max(ratio, 1 / ratio) <= _WIDEST_PIXEL else 1.0
 
 
 @contextmanager

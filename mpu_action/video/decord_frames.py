@@ -56,7 +56,7 @@ class DecordFrames:
             raise DecordUnsuitable("whose frames it miscounts")
         first = self._current.asnumpy().astype(np.int16)
         if first.shape != first_picture.shape or np.abs(first - first_picture).mean() > _ROUNDING_LEVELS:
-            raise DecordUnsuitable("whose colours or orientation it changes")
+            raise DecordUnsuitable("whose colours, shape or orientation it changes")
 
     def picture(self, number: int, shape: Sequence[int]) -> np.ndarray | None:
         """Return upright uint8 RGB with the height and width in `shape`, or None if decord fails."""

@@ -1,32 +1,27 @@
 """Decoding in a process of its own, so that a decoder that hangs or crashes costs one file."""
 
 import contextlib
-import json
-import os
-import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mpu_action import child_process
+from mpu_action.video.clips import ASSUMED_FPS
+from mpu_action.video.clock import TimedFrame
 from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.reader import VideoReader
-from mpu_action.video.stream import TimedFrame, open_stream
+from mpu_action.video.stream import open_stream
 
 PATIENCE_S = 60.0
 _PATIENCE_S_PER_BYTE = 1e-6  # counting the frames of some formats means decoding all of them
 _FRAMES_PER_REPLY = 8
-# Ctrl-C is the parent's to handle. A new session would also lose the parent's share of the CPU on Linux.
-_OWN_GROUP: dict[str, Any] = (
-    {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
-)
-# Not `multiprocessing`, which would run the user's script again unless it guards its main code.
-_PROGRAM = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {__name__} import serve; serve()"
+_CRASHED = "the decoder crashed"
 
 
 class IsolatedReader:
@@ -34,6 +29,8 @@ class IsolatedReader:
 
     frame_count: int
     fps: float
+    rate_assumed: bool
+    duration_s: float
     shape: tuple[int, int]
     stated_s: float | None
     origin_s: float
@@ -42,11 +39,13 @@ class IsolatedReader:
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def open(self, path: Path) -> "IsolatedReader":
+    def open(self, path: Path, fps: float = ASSUMED_FPS, square_pixels: bool = True) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
         with contextlib.suppress(OSError, ValueError):  # the reader says what is wrong
             self._patience_s += path.stat().st_size * _PATIENCE_S_PER_BYTE
-        self.frame_count, self.fps = self._ask("open", VideoReader, path.absolute(), "frame_count", "fps")
+        opener = partial(VideoReader, path.absolute(), fps=fps, square_pixels=square_pixels)
+        facts = self._open(opener, "frame_count", "fps", "duration_s", "rate_assumed")
+        self.frame_count, self.fps, self.duration_s, self.rate_assumed = facts
         return self
 
     def read(self, indices: list[int], short_side: int | None = None) -> np.ndarray:
@@ -56,10 +55,11 @@ class IsolatedReader:
         """Call `function` on the reader in the decoder's process, so that large frames stay off the pipe."""
         return self._ask("apply", function)
 
-    def stream(self, path: Path) -> "IsolatedReader":
+    def stream(self, path: Path, fps: float = ASSUMED_FPS, square_pixels: bool = True) -> "IsolatedReader":
         self._path, self._patience_s = path, PATIENCE_S
-        facts = self._ask("open", open_stream, path.absolute(), "shape", "stated_s", "origin_s")
-        self.shape, self.stated_s, self.origin_s = facts
+        opener = partial(open_stream, path.absolute(), fps, square_pixels)
+        facts = self._open(opener, "shape", "stated_s", "origin_s", "rate_assumed")
+        self.shape, self.stated_s, self.origin_s, self.rate_assumed = facts
         return self
 
     def frames(self, short_side: int) -> Iterator[TimedFrame]:
@@ -71,24 +71,27 @@ class IsolatedReader:
         self._closed = True
         self._stop()
 
+    def _open(self, opener: Callable[[], Any], *attributes: str) -> tuple[Any, ...]:
+        """Open a file. A decoder that has served another may have died since, so a new one tries again."""
+        if self._process is not None and self._process.poll() is not None:
+            self._stop()  # before a write to it, whose SIGPIPE the host program may not ignore
+        was_idle = self._process is not None
+        try:
+            return self._ask("open", opener, *attributes)
+        except VideoError as error:
+            if not (was_idle and error.cause == _CRASHED):
+                raise
+        return self._ask("open", opener, *attributes)
+
     def _stop(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            process.kill()
-            with contextlib.suppress(OSError), process:  # closes its pipes and waits
-                pass
+            child_process.stop(process)
 
     def _ask(self, *request: Any) -> Any:
         if self._closed:
             raise VideoError(self._path, "reading was stopped")
-        process = self._process = self._process or subprocess.Popen(
-            [sys.executable, "-I", "-c", _PROGRAM, json.dumps([str(each) for each in sys.path])],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-            **_OWN_GROUP,
-        )
-        assert process.stdin and process.stdout
+        process = self._process = self._process or child_process.start(__name__)
         gave_up = threading.Event()
 
         def give_up() -> None:
@@ -98,13 +101,11 @@ class IsolatedReader:
         timer = threading.Timer(self._patience_s, give_up)
         try:
             timer.start()  # in here, since a timer that Ctrl-C left running would hold up the exit
-            pickle.dump(request, process.stdin)
-            process.stdin.flush()
-            cause, answer = pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            cause, answer = child_process.ask(process, request)
+        except child_process.ENDED:
             self._stop()
             hung = f"the decoder gave no answer in {self._patience_s:.0f} s"
-            cause = hung if gave_up.is_set() else "the decoder crashed"
+            cause = hung if gave_up.is_set() else _CRASHED
         finally:
             timer.cancel()
         if cause:
@@ -118,10 +119,10 @@ class _Files:
     _file: Any = None
     _batches: Iterator[list[TimedFrame]]
 
-    def open(self, kind: Callable[..., Any], path: Path, *attributes: str) -> tuple[Any, ...]:
+    def open(self, opener: Callable[[], Any], *attributes: str) -> tuple[Any, ...]:
         if self._file is not None:
             self._file.close()
-        self._file = kind(path)
+        self._file = opener()
         return attrgetter(*attributes)(self._file)
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
@@ -151,21 +152,18 @@ def _in_batches(frames: Iterator[TimedFrame]) -> Iterator[list[TimedFrame]]:
 
 
 def serve() -> None:
-    """Answer each request on stdin with (cause of failure, answer), until stdin ends."""
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever a library prints must stay out of the answers
+    """Answer each request with (cause of failure, answer)."""
     files = _Files()
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        while True:
-            action, *arguments = pickle.load(sys.stdin.buffer)
-            reply: tuple[str | None, Any]
-            try:
-                reply = None, getattr(files, action)(*arguments)
-            except VideoError as error:
-                reply = error.cause, None
-            except UnfitClipError as error:
-                reply = str(error), None
-            except Exception as error:
-                reply = f"the decoder failed ({type(error).__name__}: {error})", None
-            pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)
-            answers.flush()
+
+    def answer(request: tuple[Any, ...]) -> tuple[str | None, Any]:
+        action, *arguments = request
+        try:
+            return None, getattr(files, action)(*arguments)
+        except VideoError as error:
+            return error.cause, None
+        except UnfitClipError as error:
+            return str(error), None
+        except Exception as error:
+            return f"the decoder failed ({type(error).__name__}: {error})", None
+
+    child_process.answer_requests(answer)

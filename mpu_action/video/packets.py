@@ -30,6 +30,7 @@ class PacketIndex:
     """What one pass over the packets of a video stream found."""
 
     timestamps: "array[int]" = field(default_factory=lambda: array("q"))  # of shown packets, in file order
+    durations: "array[int]" = field(default_factory=lambda: array("q"))  # of those, or 0
     first: PacketMark | None = None  # the first packet, if it can be recognised after a seek
     keys: list[PacketMark] = field(default_factory=list)  # the shown packets that claim to be key frames
     stores_times: bool = False  # the container holds each frame's true time, which identifies the frame
@@ -58,6 +59,7 @@ def index_packets(container: InputContainer, stream: VideoStream) -> PacketIndex
             index.trimmed = True
         else:
             index.timestamps.append(packet.pts)
+            index.durations.append(packet.duration or 0)
             if packet.is_keyframe and (mark := _mark(packet)):
                 index.keys.append(mark)
     return index

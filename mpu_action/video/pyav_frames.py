@@ -10,12 +10,17 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from mpu_action.video.container import check_file, open_video, stated_fps
+from mpu_action.video.clock import Clock
+from mpu_action.video.container import check_file, open_video, pixel_aspect
 from mpu_action.video.errors import VideoError
 from mpu_action.video.packets import PLACEHOLDER_BYTES, PacketMark, index_packets
 
 # A clip that must be decoded to be counted keeps its frames up to this size: 19 s of UCF-101.
 _KEPT_BYTES = 64 * 2**20
+_RATE_TOLERANCE = 0.05
+# AVI's rate is exact, but counts dropped frames too. It stands unless many are: HMDB-51 drops one in six.
+_AVI_RATE_TOLERANCE = 0.25
+_AVI_SLACK_FRAMES = 3  # Xvid's delay leaves a few places empty
 _NO_TIME = np.iinfo(np.int64).min
 CUT_MID_FRAME = "the file is cut off inside its last frame"
 NO_FRAME = "no frame decodes: the file is damaged or cut off"
@@ -30,6 +35,7 @@ class PyAVFrames:
     """
 
     _timestamps: np.ndarray  # of each frame, in the order of display
+    _durations: np.ndarray
     _timed: bool  # the timestamps identify the frames
     _number: int
     _current: VideoFrame  # the frame with that number
@@ -42,7 +48,7 @@ class PyAVFrames:
         self._kept: list[VideoFrame] = []
         self._keys: list[tuple[int, PacketMark]] = []  # frame number and packet, in order
         try:
-            self._index()
+            self._index(fps)
         except BaseException:
             self.close()
             raise
@@ -75,15 +81,18 @@ class PyAVFrames:
             raise
         return self._current
 
-    def _index(self) -> None:
+    def _index(self, assumed_fps: float) -> None:
         self.codec = self._stream.codec_context.codec.canonical_name
         self.packets = index_packets(self._container, self._stream)
         if self.packets.ends_mid_packet:
             raise VideoError(self.path, CUT_MID_FRAME)
         self._restart(None)
         self.first = self._current
+        self.pixel_aspect = pixel_aspect(self._stream)
+        clock = Clock(self._container, self._stream, self.first.pts, assumed_fps)
 
-        timestamps = np.sort(self.packets.timestamps)
+        order = np.argsort(self.packets.timestamps)
+        timestamps = np.array(self.packets.timestamps)[order]
         self.counted_from_packets = (
             self.packets.one_frame_each
             and not self.first.interlaced_frame  # each field may have a packet of its own
@@ -92,9 +101,13 @@ class PyAVFrames:
         )
         if self.counted_from_packets:
             # Packets shown before the first frame refer to frames that a cut has removed.
-            self._timestamps = timestamps[timestamps >= self.first.pts]
+            shown = timestamps >= self.first.pts
+            self._timestamps, self._durations = (
+                timestamps[shown],
+                np.array(self.packets.durations)[order][shown],
+            )
         else:
-            self._timestamps = self._decode_to_end()
+            self._timestamps, self._durations = self._decode_to_end()
 
         self._timed = self.packets.stores_times and _rising(self._timestamps)
         if self._timed:
@@ -105,30 +118,35 @@ class PyAVFrames:
                 for number, key in zip(numbers, keys, strict=True)
                 if 0 < number < len(self) and self._timestamps[number] == key.pts
             ]
-        self._measure_time()
+        self._measure_time(clock)
 
     def _decode_to_end(self) -> np.ndarray:
-        """The timestamps of all frames. A short clip's frames are kept, so that it is decoded only once."""
-        timestamps, size = [], 0
+        """Each frame's timestamp and duration. A short clip's frames are kept, so it is decoded only once."""
+        stamps, size = [], 0
         for frame in itertools.chain([self._current], self._upcoming):
-            timestamps.append(_NO_TIME if frame.pts is None else frame.pts)
+            stamps.append((_NO_TIME if frame.pts is None else frame.pts, frame.duration or 0))
             size += sum(plane.buffer_size for plane in frame.planes)
             if size <= _KEPT_BYTES:
                 self._kept.append(frame)
             else:
                 self._kept.clear()
-        self._number = len(timestamps)
-        return np.array(timestamps, dtype=np.int64)
+        self._number = len(stamps)
+        return np.array(stamps, dtype=np.int64).T
 
-    def _measure_time(self) -> None:
-        self.fps = stated_fps(self._stream)
+    def _measure_time(self, clock: Clock) -> None:
+        self.fps, self.rate_assumed = clock.fps, clock.rate_assumed
+        stamps = zip(map(int, self._timestamps), map(int, self._durations), strict=True)
+        timed = clock.timed((None if pts == _NO_TIME else pts, ticks, None) for pts, ticks in stamps)
+        self.duration_s = max(frame.end_s for frame in timed)
         self.times_s = np.arange(len(self)) / self.fps
         timestamps = np.sort(self._timestamps)
-        if len(self) > 1 and self._stream.time_base and _rising(timestamps):
-            self.times_s = (timestamps - timestamps[0]) * float(self._stream.time_base)
+        if len(self) > 1 and clock.unit_s and _rising(timestamps):
+            self.times_s = (timestamps - timestamps[0]) * clock.unit_s
             measured = (len(self) - 1) / float(self.times_s[-1])
-            # AVI's rate is exact. Elsewhere a variable rate is often stated as its highest, or not at all.
-            if self._container.format.name != "avi" and abs(measured / self.fps - 1) > 0.05:
+            tolerance = _RATE_TOLERANCE  # a variable rate is often stated as its highest, or not at all
+            if self._container.format.name == "avi":
+                tolerance = _AVI_RATE_TOLERANCE + _AVI_SLACK_FRAMES / (len(self) + _AVI_SLACK_FRAMES)
+            if abs(measured / self.fps - 1) > tolerance:
                 self.fps = measured
 
     def _restart(self, key: tuple[int, PacketMark] | None) -> None:

@@ -55,6 +55,7 @@ class RawFrames:
         self.path, self.fps = path, fps
         self._files = frame_files(path)
         self.times_s = np.arange(len(self)) / fps
+        self.duration_s = len(self) / fps
         self.first = self.frame(0)
 
     def __len__(self) -> int:

@@ -28,10 +28,13 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         decoder: "auto" is "pyav". "decord" warns and uses PyAV for a video that decord could get wrong.
             PyAV also reads on from where decord fails, so both refuse the same damaged frames.
         fps: the frame rate to assume if the video states none.
+        square_pixels: stretch the picture as a player does, if its stored pixels are not square.
 
     Attributes:
         frame_count: the number of frames that play, at least 1.
         fps: frames a second; the mean if the rate varies.
+        rate_assumed: the video states no rate.
+        duration_s: how long it plays, which is where its timeline ends.
         times_s: when each frame is shown, in seconds from the first, shape (frame_count,).
         decoder: the decoder in use, "pyav" or "decord".
 
@@ -39,7 +42,13 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         VideoError: the file is missing, empty, cut off, damaged, larger than 8K or holds no video.
     """
 
-    def __init__(self, path: str | os.PathLike[str], decoder: str = "auto", fps: float = ASSUMED_FPS) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        decoder: str = "auto",
+        fps: float = ASSUMED_FPS,
+        square_pixels: bool = True,
+    ) -> None:
         if decoder not in DECODERS:
             raise InputError(f"unknown decoder {decoder!r}: choose one of {', '.join(DECODERS)}")
         self.path = Path(path)
@@ -47,7 +56,9 @@ class VideoReader(AbstractContextManager["VideoReader"]):
         self._closed = False
         with naming_the_file(self.path):
             self._frames = (RawFrames if os.path.isdir(path) else PyAVFrames)(self.path, fps)  # noqa: PTH112
-            self._converter = PictureConverter(self._frames.first)
+            self._converter = PictureConverter(
+                self._frames.first, self._frames.pixel_aspect if square_pixels else 1
+            )
             if decoder == "decord" and isinstance(self._frames, PyAVFrames):
                 first_picture = self._converter.convert(self._frames.first, None)
                 try:
@@ -56,8 +67,8 @@ class VideoReader(AbstractContextManager["VideoReader"]):
                     warnings.warn(f"decord is unreliable on videos {reason}; PyAV reads those", stacklevel=2)
         self.decoder = "decord" if self._decord else "pyav"
         self.frame_count = len(self._frames)
-        self.fps = self._frames.fps
-        self.times_s = self._frames.times_s
+        self.fps, self.rate_assumed = self._frames.fps, self._frames.rate_assumed
+        self.times_s, self.duration_s = self._frames.times_s, self._frames.duration_s
 
     def __exit__(self, *exception: object) -> None:
         self.close()

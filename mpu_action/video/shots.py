@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from mpu_action.video.stream import TimedFrame
+from mpu_action.video.clock import TimedFrame
 
 # At a cut the pixels change by this many levels of 255 on average, and by _TIMES_NEIGHBOURS as much as at any
 # of the _NEIGHBOURS frames on either side. So neither quick motion nor a flash is one.

@@ -1,35 +1,21 @@
 """A video's frames from first to last. Each is decoded once, and nothing is kept or counted beforehand."""
 
-import heapq
 import itertools
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import av
-import numpy as np
 from av.video.frame import VideoFrame
 
-from mpu_action.video.clips import Clip
-from mpu_action.video.container import check_file, naming_the_file, open_video, stated_fps
+from mpu_action.video.clips import ASSUMED_FPS, Clip
+from mpu_action.video.clock import Clock, TimedFrame
+from mpu_action.video.container import check_file, naming_the_file, open_video, pixel_aspect
 from mpu_action.video.errors import VideoError
 from mpu_action.video.pictures import PictureConverter
 from mpu_action.video.pyav_frames import CUT_MID_FRAME, NO_FRAME, decode_packets
 from mpu_action.video.reader import VideoReader
-
-_MOST_REORDERED = 16  # H.264's limit
-_CLOCK_RESET_S = 1.0  # a longer step back is a new recording, joined to the last
-_TICK_S = 1e-3
-
-
-class TimedFrame(NamedTuple):
-    """A picture, and when it is on the screen. It ends where the next starts."""
-
-    start_s: float
-    end_s: float
-    picture: np.ndarray  # (H, W, 3) uint8 RGB
 
 
 class Stream(Protocol):
@@ -42,15 +28,15 @@ class Stream(Protocol):
 
 
 class FileStream:
-    """Reads a local file once. Close it afterwards.
+    """Reads a local file once. Close it afterwards. Its arguments are those of `VideoReader`.
 
     Attributes:
         shape: the upright height and width.
         stated_s: the length that the header claims, if any. It is good for a progress bar only.
-        origin_s: the file's own timestamp at 0 s, which is where the pictures or the sound begin.
+        origin_s, rate_assumed: see `Clock`.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fps: float = ASSUMED_FPS, square_pixels: bool = True) -> None:
         self._path = path
         check_file(path, whole=False)  # what a cut-off file still holds is worth reading
         try:
@@ -67,29 +53,22 @@ class FileStream:
             self.close()
             raise
         self._decoded = itertools.chain([first], self._decoded)
-        self._converter = PictureConverter(first)
+        self._converter = PictureConverter(first, pixel_aspect(self._stream) if square_pixels else 1)
         self.shape = self._converter.shape(None)
         self.stated_s = (self._container.duration or 0) / av.time_base or None
-        self._unit_s = float(self._stream.time_base or 0)
-        self.origin_s = min((first.pts or 0) * self._unit_s, self._sound_start_s())
+        self._clock = Clock(self._container, self._stream, first.pts, fps)
+        self.origin_s, self.rate_assumed = self._clock.origin_s, self._clock.rate_assumed
 
     def close(self) -> None:
         self._container.close()
 
     def frames(self, short_side: int) -> Iterator[TimedFrame]:
         """Yield upright, scaled frames with a player's times. Damage raises after the last good frame."""
-        unit, usual_s = self._unit_s, 1 / stated_fps(self._stream)
-        stamped: Iterable[_Stamped] = (
-            _Stamped(
-                frame.pts * unit if unit and frame.pts is not None else None,
-                (frame.duration or 0) * unit or usual_s,
-                self._converter.convert(frame, short_side),
+        with naming_the_file(self._path):
+            yield from self._clock.timed(
+                (frame.pts, frame.duration, self._converter.convert(frame, short_side))
+                for frame in self._decoded
             )
-            for frame in self._decoded
-        )
-        if self._container.format.name == "avi":
-            stamped = _with_sorted_times(stamped)
-        yield from _on_one_clock(stamped, self.origin_s)
         if self._damage:
             raise self._damage
 
@@ -112,57 +91,11 @@ class FileStream:
         if ends_mid_packet:
             raise VideoError(self._path, CUT_MID_FRAME)
 
-    def _sound_start_s(self) -> float:
-        starts = [
-            max(0.0, float(each.start_time * each.time_base))
-            for each in self._container.streams.audio
-            if each.start_time is not None and each.time_base
-        ]
-        return min(starts, default=np.inf)
-
-
-class _Stamped(NamedTuple):
-    time_s: float | None  # as the file has it
-    length_s: float
-    picture: np.ndarray
-
-
-def _with_sorted_times(frames: Iterable[_Stamped]) -> Iterator[_Stamped]:
-    """Sort the timestamps: AVI stamps frames in decoding order, which differs if there are B-frames."""
-    times: list[float] = []
-    waiting: deque[_Stamped] = deque()
-    for frame in itertools.chain(frames, [None]):
-        if frame is not None:
-            waiting.append(frame)
-            if frame.time_s is not None:
-                heapq.heappush(times, frame.time_s)
-        while len(waiting) > (_MOST_REORDERED if frame else 0):
-            first = waiting.popleft()
-            yield first if first.time_s is None else first._replace(time_s=heapq.heappop(times))
-
-
-def _on_one_clock(frames: Iterable[_Stamped], origin_s: float) -> Iterator[TimedFrame]:
-    """Give the frames times that rise from 0, even where their timestamps are missing or jump back."""
-    upcoming = iter(frames)
-    last = next(upcoming)
-    start_s, now_s = 0.0, max(0.0, (last.time_s or 0.0) - origin_s)
-    for frame in upcoming:
-        if frame.time_s is None:
-            now_s += last.length_s
-        elif frame.time_s - origin_s < now_s - _CLOCK_RESET_S:
-            now_s += last.length_s
-            origin_s = frame.time_s - now_s
-        else:
-            now_s = max(frame.time_s - origin_s, now_s + _TICK_S)
-        yield TimedFrame(start_s, now_s, last.picture)
-        start_s, last = now_s, frame
-    yield TimedFrame(start_s, now_s + last.length_s, last.picture)
-
 
 class ClipStream:
     """A `Stream` of frames that play at an even rate: an array, or a folder of raw frames."""
 
-    origin_s = 0.0
+    origin_s, rate_assumed = 0.0, True
 
     def __init__(self, clip: Clip) -> None:
         self._clip = clip
@@ -178,5 +111,7 @@ class ClipStream:
             yield TimedFrame(number / fps, (number + 1) / fps, self._clip.read([number], short_side)[0])
 
 
-def open_stream(path: Path) -> FileStream | ClipStream:
-    return ClipStream(VideoReader(path)) if os.path.isdir(path) else FileStream(path)  # noqa: PTH112
+def open_stream(path: Path, fps: float = ASSUMED_FPS, square_pixels: bool = True) -> FileStream | ClipStream:
+    if os.path.isdir(path):  # noqa: PTH112 (Path's may raise)
+        return ClipStream(VideoReader(path, fps=fps))
+    return FileStream(path, fps, square_pixels)

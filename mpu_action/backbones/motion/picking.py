@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpu_action.backbones.motion.moments import FLOW_STEP_S, MOMENTS_PER_CLIP, PickedFrames
-from mpu_action.video.stream import TimedFrame
+from mpu_action.video.clock import TimedFrame
 
 _MOST_HELD = 128  # of the first window's frames, however long it is
 _SLACK_S = 1e-6  # so that rounding never decides between two frames

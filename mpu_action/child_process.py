@@ -1,0 +1,54 @@
+"""A Python process of our own that answers pickled requests on its pipes.
+
+It is not `multiprocessing`, which would run the user's script again unless that guards its main code.
+"""
+
+import contextlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import Any
+
+ENDED = (EOFError, OSError, ValueError, pickle.UnpicklingError)  # what `ask` raises if the process has
+# Ctrl-C is the parent's to handle. A new session would also lose the parent's share of the CPU on Linux.
+_OWN_GROUP: dict[str, Any] = (
+    {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
+)
+
+
+def start(module: str) -> subprocess.Popen[bytes]:
+    """Start a process that runs the module's `serve()`."""
+    program = f"import json, sys; sys.path[:] = json.loads(sys.argv[1]); from {module} import serve; serve()"
+    return subprocess.Popen(
+        [sys.executable, "-I", "-c", program, json.dumps([str(each) for each in sys.path])],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        **_OWN_GROUP,
+    )
+
+
+def ask(process: subprocess.Popen[bytes], request: Any) -> Any:
+    assert process.stdin and process.stdout
+    pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
+    process.stdin.flush()
+    return pickle.load(process.stdout)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    with contextlib.suppress(OSError), process:  # closes its pipes and waits
+        pass
+
+
+def answer_requests(answer: Callable[[Any], Any]) -> None:
+    """The child's side: answer each request on stdin, until stdin ends."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must stay out of the answers
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            pickle.dump(answer(pickle.load(sys.stdin.buffer)), answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
