@@ -1,12 +1,17 @@
 """What a long job shows while it works: its progress bar and its warnings."""
 
 import io
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tqdm import tqdm
 
 from mpu_action.text import printable
+
+LOGGER = logging.getLogger("mpu_action")
 
 
 class _WholeLines(io.TextIOBase):
@@ -32,6 +37,27 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0, quiet: 
         else {"file": _WholeLines(), "ncols": 0, "mininterval": 30, "maxinterval": 60, "delay": 2}
     )
     return tqdm(desc=description, total=total, unit=unit, initial=done, smoothing=0.02, **style)
+
+
+class _AboveTheBar(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def log_on_stderr() -> Iterator[None]:
+    """For our own commands: print all that the package logs. A host program sets up `logging` itself."""
+    handler, level, propagate = _AboveTheBar(), LOGGER.level, LOGGER.propagate
+    LOGGER.addHandler(handler)
+    LOGGER.setLevel(logging.INFO)
+    LOGGER.propagate = False
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(handler)
+        LOGGER.setLevel(level)
+        LOGGER.propagate = propagate
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """The Python interface."""
 
 import os
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from mpu_action.files import as_path
 from mpu_action.fit.cache import default_cache
 from mpu_action.formats import REPORT
 from mpu_action.labels.examples import gather, unlabelled_examples, with_named_groups
-from mpu_action.model.folder import write_model
+from mpu_action.model.folder import replacing_model, write_model
 from mpu_action.model.loading import open_model
 from mpu_action.model.model import Model, Prediction
 from mpu_action.progress import Notes
@@ -21,20 +20,37 @@ from mpu_action.video.sources import as_video, each_video
 from mpu_action.video.workers import Workers
 
 PathLike = str | os.PathLike[str]
-_DEFAULT_FPS = 25.0
 
 
 class Recognizer:
     """Names the actions that it has learnt, and answers None to the rest. Get one from `fit` or `load`.
 
-    A video is a path, or RGB frames as a uint8 array (frames, height, width, 3) that play at `fps`.
+    A video is a file, a folder of numbered pictures, or RGB frames: a uint8 array (frames, height, width, 3)
+    or a list of them. `fps`, by default 25, is the rate of those that state none.
+
+    It can be shared by threads, pickled, and used after a fork. Warnings go to the logger "mpu_action".
     """
 
-    def __init__(self, model: Model, held_out: Scores | None = None) -> None:
+    def __init__(self, model: Model, held_out: Scores | None = None, threads: int | None = None) -> None:
         self._model = model
         self._held_out = held_out
-        self._workers = Workers()  # they start with the first file, and stay for the next call
-        weakref.finalize(self, self._workers.close)
+        self._workers = Workers(threads)  # they start with the first video, and stay for the next call
+
+    def __enter__(self) -> "Recognizer":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": self._model.unstarted()}
+
+    def close(self) -> None:
+        """End its threads and decoder processes, and free its network. A later call starts them again."""
+        self._workers.close()
+        self._model = self._model.unstarted()
+        if self._model.session is not None:
+            self._model.session.close()
 
     @classmethod
     def fit(
@@ -50,14 +66,16 @@ class Recognizer:
         keep: float = 0.95,
         unknown: Any = None,
         cache: PathLike | None = None,
-        fps: float = _DEFAULT_FPS,
+        fps: float | None = None,
+        encoding: str | None = None,
+        threads: int | None = None,
         quiet: bool = False,
     ) -> "Recognizer":
-        """Learn from labelled videos. Those that cannot be used are left out, with a warning on stderr.
+        """Learn from labelled videos. Those that cannot be used are left out, with a warning.
 
         Args:
-            videos: a folder with a sub-folder for each action, a CSV file, or a list of those. With `labels`,
-                a list of videos.
+            videos: a folder with a sub-folder for each action, a CSV file or other list, a prepared folder,
+                or a list of those. With `labels`, a list of videos.
             groups: with `labels`, each video's recording.
             group_pattern: a regular expression that finds the recording in a file's name.
             preset: "best", the default, or the quicker "quality" or "fast".
@@ -66,6 +84,8 @@ class Recognizer:
             keep: the share of new clips of known actions to accept.
             unknown: videos or folders of other actions. They change the estimate, and never the model.
             cache: where to keep the clips' features; by default ~/.cache/mpu-action.
+            encoding: of lists that are not Unicode, such as "cp1251"; by default a guess, which is said.
+            threads: how many cores work on videos; by default OMP_NUM_THREADS, or else all, up to 16.
             quiet: show no progress or warnings. `estimate["warnings"]` still has them.
         """
         from mpu_action.fit.fitting import fit_model
@@ -79,23 +99,26 @@ class Recognizer:
             cache=default_cache() if cache is None else as_path(cache),
         )
         notes = Notes(quiet)
-        examples = with_named_groups(gather(videos, labels, groups, fps, notes), group_pattern, notes)
+        examples = with_named_groups(gather(videos, labels, groups, fps, notes, encoding), group_pattern, notes)
         others = [] if unknown is None else unlabelled_examples(unknown, fps)
-        return cls(*fit_model(examples, others, options, notes))
+        return cls(*fit_model(examples, others, options, notes), threads)
 
     @classmethod
-    def load(cls, folder: PathLike, *, runtime: str = "auto") -> "Recognizer":
-        """Open a model. "auto" takes the first `runtime` that works of "openvino", "onnxruntime", "torch"."""
-        return cls(open_model(as_path(folder), runtime))
+    def load(cls, folder: PathLike, *, runtime: str = "auto", threads: int | None = None) -> "Recognizer":
+        """Open a model. "auto" takes the first `runtime` that works of "openvino", "onnxruntime", "torch".
+
+        `threads` is as in `fit`.
+        """
+        return cls(open_model(as_path(folder), runtime, threads), threads=threads)
 
     def save(self, folder: PathLike) -> None:
         """Write the model and, after `fit`, its report. An earlier model there moves to a sub-folder."""
-        path = as_path(folder)
-        write_model(path, self._model)
-        if self._held_out is not None:
-            from mpu_action.fit.estimate import write_report
+        with replacing_model(as_path(folder)) as new:
+            write_model(new, self._model)
+            if self._held_out is not None:
+                from mpu_action.fit.estimate import write_report
 
-            write_report(path / REPORT, self._held_out, self.estimate["warnings"])
+                write_report(new / REPORT, self._held_out, self.estimate["warnings"])
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -110,7 +133,7 @@ class Recognizer:
         """The figures that `fit` prints. Empty for a model from `mpu-action test`."""
         return self._model.training.get("estimate", {})
 
-    def predict(self, videos: Any, *, fps: float = _DEFAULT_FPS) -> list[Prediction]:
+    def predict(self, videos: Any, *, fps: float | None = None) -> list[Prediction]:
         """Answer for a video, a folder or an iterable of them. An unreadable file raises `VideoError`."""
         predictions = []
         for result in self.predict_each(videos, fps=fps):
@@ -119,16 +142,22 @@ class Recognizer:
             predictions.append(result)
         return predictions
 
-    def predict_each(self, videos: Any, *, fps: float = _DEFAULT_FPS) -> Iterator[Prediction | VideoError]:
+    def predict_each(self, videos: Any, *, fps: float | None = None) -> Iterator[Prediction | VideoError]:
         """As `predict`, but it yields each answer when it is ready, and for an unreadable file the error."""
-        return (result for result, _ in self._model.predict_videos(each_video(videos, fps), self._workers))
+        notes = Notes(quiet=False)
+        results = self._model.predict_videos(
+            each_video(videos, fps, notes), self._workers.assuming(fps, notes)
+        )
+        return (result for result, _ in results)
 
-    def timeline(self, video: Any, *, fps: float = _DEFAULT_FPS, quiet: bool = False) -> Iterator[Segment]:
+    def timeline(self, video: Any, *, fps: float | None = None, quiet: bool = False) -> Iterator[Segment]:
         """The segments of one video of any length, as they are found. Together they cover all of it.
 
         A damaged file yields the segments up to the damage and then raises `VideoError`. With `quiet`,
-        no progress or warning goes to stderr.
+        it shows no progress and logs no warning.
         """
         from mpu_action.timeline.streaming import timeline
 
-        yield from timeline(self._model, self._workers, as_video(video, fps), quiet)
+        yield from timeline(
+            self._model, self._workers.assuming(fps, Notes(quiet)), as_video(video, fps), quiet
+        )

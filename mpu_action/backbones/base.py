@@ -52,6 +52,7 @@ class Backbone(ABC, Generic[Settings]):
         self.name = name  # as `fit --backbone` takes it
         self.settings = settings
         self.weights = weights  # the network's state dict; empty where an export stands in for it
+        self.square_pixels = True  # it sees a picture as a player shows it; older models saw it as stored
         self._session: Session | None = None
         self._choose_views: ViewChooser | None = None
 
@@ -101,6 +102,10 @@ class Backbone(ABC, Generic[Settings]):
 
             self._session = TorchSession(ready_to_predict(self.build_network(), self.weights, device))
 
+    def unstarted(self) -> "Backbone":
+        """A copy that shares the weights, and has nothing of what `start` makes."""
+        return restore_backbone(self.record(), self.weights)
+
     def embed(self, clip: Clip) -> Arrays:
         """The clip's `features` (D,), and the outputs of any head that is built in. Safe in many threads."""
         assert self._session is not None
@@ -111,9 +116,11 @@ class Backbone(ABC, Generic[Settings]):
     ) -> Iterator[tuple[Any, Arrays | VideoError]]:
         """Each video with what `embed` gives and its `duration_s`, or with the error that it met."""
         self.start()
-        return workers.map(
-            lambda clip: {**self.embed(clip), "duration_s": np.array([clip.frame_count / clip.fps])}, videos
-        )
+
+        def embed(clip: Any) -> Arrays:
+            return {**self.embed(clip), "duration_s": np.array([clip.duration_s])}
+
+        return workers.map(embed, videos, self.square_pixels)
 
     def embed_by_view(self, clip: Clip) -> Iterator[Arrays]:
         """What `embed` would give if it stopped after each view."""
@@ -158,7 +165,8 @@ class Backbone(ABC, Generic[Settings]):
 
     def record(self) -> dict[str, Any]:
         """All of it but the weights, as JSON values."""
-        return {"kind": self.kind, "name": self.name, "settings": asdict(self.settings)}  # type: ignore[call-overload]
+        record = {"kind": self.kind, "name": self.name, "settings": asdict(self.settings)}  # type: ignore[call-overload]
+        return record | {"square_pixels": True} if self.square_pixels else record  # older hashes must hold
 
     def fingerprint(self) -> str:
         """A hash that changes with any weight or setting."""
@@ -186,5 +194,7 @@ def restore_backbone(record: Mapping[str, Any], weights: Arrays) -> Backbone:
             f"the model's backbone is of the kind {record['kind']!r}, which is not registered; import the "
             "module that defines it first"
         )
-    backbone = BACKBONES[record["kind"]]
-    return backbone(record["name"], backbone.settings_type(**record["settings"]), weights)
+    kind = BACKBONES[record["kind"]]
+    backbone = kind(record["name"], kind.settings_type(**record["settings"]), weights)
+    backbone.square_pixels = bool(record.get("square_pixels"))
+    return backbone

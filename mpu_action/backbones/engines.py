@@ -17,6 +17,7 @@ import numpy as np
 
 from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
+from mpu_action.per_process import abandon, after_fork
 
 # Runs a network on named inputs. It may be called from many threads.
 Session = Callable[[Mapping[str, np.ndarray]], Arrays]
@@ -24,11 +25,13 @@ Session = Callable[[Mapping[str, np.ndarray]], Arrays]
 RUNTIMES = ("auto", "openvino", "onnxruntime", "torch")
 PRECISIONS = ("float32", "bfloat16", "int8")
 
+_GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _CORES_A_STREAM = 4  # more cores gain little on one input
 # OpenVINO's converter, which we do not use, reports to its maker as it is imported.
 _OPENVINO_REPORTERS = ("openvino.tools.ovc", "openvino_telemetry")
 # Two threads that make their first conversion of an array together deadlock, one holding the GIL.
 _OPENVINO_BINDINGS = threading.Lock()
+_OPENVINO_RAN_IN: set[int] = set()  # the ids of this process and of those that it was forked from
 
 
 class OpenVINOSession:
@@ -36,6 +39,7 @@ class OpenVINOSession:
 
     def __init__(self, graph: bytes, cores: int, streams: int = 1, bfloat16: bool = False) -> None:
         core = _openvino_core()
+        _OPENVINO_RAN_IN.add(os.getpid())
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32",  # by default it would choose itself
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
@@ -66,19 +70,27 @@ class OnnxRuntimeSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = cores, 3
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = ["CUDAExecutionProvider"] * _onnxruntime_has_gpu() + ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(graph, options, providers)
+        self._session = onnxruntime.InferenceSession(graph, options, [_GPU] * _onnxruntime_has_gpu() + [_CPU])
         self._names = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
         return dict(zip(self._names, self._session.run(self._names, dict(inputs)), strict=True))
 
 
-def open_session(engine: str, graph: bytes, precision: str, cores: int) -> Session:
+def open_session(
+    engine: str, graph: bytes, precision: str, cores: int, one_at_a_time: bool = False
+) -> Session:
     if engine == "openvino":
         streams = min(cores, max(2, cores // _CORES_A_STREAM))  # one would leave cores idle between layers
-        return OpenVINOSession(graph, cores, streams, bfloat16=precision == "bfloat16")
+        return OpenVINOSession(
+            graph, cores, 1 if one_at_a_time else streams, bfloat16=precision == "bfloat16"
+        )
     return OnnxRuntimeSession(graph, cores)
+
+
+def is_lost_to_fork(engine: str) -> bool:
+    """Whether the engine would hang here. OpenVINO's sessions share threads, which a forked child lacks."""
+    return engine == "openvino" and bool(_OPENVINO_RAN_IN - {os.getpid()})
 
 
 def cause_of(error: Exception) -> str:
@@ -115,8 +127,25 @@ def why_not(precision: str, engine: str) -> str | None:
     return None
 
 
+@cache
 def _onnxruntime_has_gpu() -> bool:
-    """Whether its CUDA files and a driver are there. Importing it to ask would slow every start."""
+    """Whether it runs a graph on a GPU. Without cuDNN or a device it falls back to the CPU, with no error."""
+    if not _cuda_is_installed():
+        return False
+    try:
+        onnxruntime = _onnxruntime()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        graph = import_module("onnxruntime.datasets").get_example("mul_1.onnx")
+        # Its own second try would print on stdout, among the answers.
+        trial = onnxruntime.InferenceSession(graph, options, [_GPU, _CPU], enable_fallback=False)
+    except Exception:  # its errors have no common class
+        return False
+    return _GPU in trial.get_providers()
+
+
+def _cuda_is_installed() -> bool:
+    """Whether ONNX Runtime's CUDA files and a driver are there. Importing it would slow every start."""
     spec = find_spec("onnxruntime")
     if not (spec and spec.origin and any(Path(spec.origin).parent.glob("capi/*providers_cuda*"))):
         return False
@@ -126,7 +155,9 @@ def _onnxruntime_has_gpu() -> bool:
 @cache
 def _openvino_core() -> Any:
     with _not_importable(_OPENVINO_REPORTERS):
-        return import_module("openvino").Core()
+        core = import_module("openvino").Core()
+    after_fork(lambda: abandon(core))
+    return core
 
 
 def _onnxruntime() -> Any:

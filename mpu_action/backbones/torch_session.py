@@ -1,6 +1,8 @@
 """Running a backbone's network in torch. Models keep their weights in NumPy."""
 
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +11,10 @@ import torch
 
 from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
+from mpu_action.per_process import PerProcess
 from mpu_action.speed import mixed_precision
+
+_SETTING_THREADS = PerProcess(threading.Lock)
 
 
 def as_arrays(state: Mapping[str, torch.Tensor]) -> Arrays:
@@ -35,21 +40,32 @@ class TorchSession:
     def __init__(self, network: torch.nn.Module, method: str = "__call__") -> None:
         self._function = getattr(network, method)
         self._device = next(network.parameters(), torch.empty(0)).device
-        self._threads = torch.get_num_threads()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        with on_one_core(self._threads), mixed_precision():
+        with on_cores(1), torch.inference_mode(), mixed_precision():
             tensors = {name: torch.from_numpy(values).to(self._device) for name, values in inputs.items()}
             return as_arrays(self._function(**tensors))
 
 
 @contextmanager
-def on_one_core(usual_threads: int) -> Iterator[None]:
-    """Limit torch to one core in this thread. New threads take the last count set, so it is put back."""
-    torch.get_num_threads()  # a thread's first call would undo the next line
-    torch.set_num_threads(1)
+def on_cores(most: int) -> Iterator[None]:
+    """Limit torch to `most` cores in this thread, and in no other."""
+    before = _set_own_threads(lambda count: min(count, most))
     try:
-        with torch.inference_mode():
-            yield
+        yield
     finally:
-        torch.set_num_threads(usual_threads)
+        _set_own_threads(lambda _: before)
+
+
+def _set_own_threads(choose: Callable[[int], int]) -> int:
+    """Change this thread's count, and return what it was.
+
+    `set_num_threads` also sets the count that new threads start with, so another thread puts that back.
+    """
+    with _SETTING_THREADS.get(), ThreadPoolExecutor(1) as other:
+        before = torch.get_num_threads()
+        if (count := choose(before)) != before:
+            of_new_threads = other.submit(torch.get_num_threads).result()
+            torch.set_num_threads(count)
+            other.submit(torch.set_num_threads, of_new_threads).result()
+    return before

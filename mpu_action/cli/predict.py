@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpu_action.backbones.engines import RUNTIMES
+from mpu_action.cli.video_options import add_fps_argument
 from mpu_action.files import as_path
 from mpu_action.report.answer_lines import CLIP_COLUMNS, line_format
 from mpu_action.text import printable
@@ -18,7 +19,9 @@ HELP = "Name the action in each video, or answer 'unknown'."
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a folder from `fit`, or from `test --save-model`")
-    parser.add_argument("videos", nargs="+", type=Path, help="video files, or folders to search")
+    parser.add_argument(
+        "videos", nargs="+", type=Path, help="video files, folders of raw frames, or folders to search"
+    )
     parser.add_argument(
         "--timeline", action="store_true", help="for long videos: say when each action starts and ends"
     )
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--page", type=Path, metavar="FILE.html", help="also write a page whose timeline seeks the video"
     )
+    add_fps_argument(parser)
     parser.add_argument(
         "--runtime",
         choices=RUNTIMES,
@@ -43,11 +47,14 @@ def run(args: argparse.Namespace) -> int:
 
     model = open_model(as_path(args.model), args.runtime)
     style = next((name for name in ("json", "csv", "vtt") if getattr(args, name)), "table")
-    with Workers() as workers:
+    with Workers(fps=args.fps) as workers:
         if args.timeline or args.vtt or args.page:
+            from threadpoolctl import threadpool_limits
+
             from mpu_action.cli.timeline import print_timelines
 
-            failed, count = print_timelines(model, workers, style, args)
+            with threadpool_limits(1, "blas"):  # its idle threads would spin, and slow the workers
+                failed, count = print_timelines(model, workers, style, args)
         else:
             failed, count = _print_answers(model, workers, style, args.videos)
     if failed:
@@ -56,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_answers(model: "Model", workers: "Workers", style: str, videos: list[Path]) -> tuple[int, int]:
+    from mpu_action.progress import Notes
     from mpu_action.video.errors import VideoError
     from mpu_action.video.sources import each_video
 
@@ -64,7 +72,9 @@ def _print_answers(model: "Model", workers: "Workers", style: str, videos: list[
         print(header)
     count = failed = 0
     hinted = False
-    for result, duration_s in model.predict_videos(each_video(videos, fps=1), workers):
+    for result, duration_s in model.predict_videos(
+        each_video(videos, workers.fps, Notes(quiet=False)), workers
+    ):
         count += 1
         if isinstance(result, VideoError):
             failed += 1

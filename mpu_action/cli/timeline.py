@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from mpu_action.errors import InputError
 from mpu_action.model.model import Model
+from mpu_action.progress import Notes
 from mpu_action.report.answer_lines import SEGMENT_COLUMNS, Row, line_format
 from mpu_action.report.timeline_page import VideoTimeline, check_page, write_timeline_page
 from mpu_action.text import printable
@@ -23,7 +24,7 @@ from mpu_action.video.workers import Workers
 
 def print_timelines(model: Model, workers: Workers, style: str, args: argparse.Namespace) -> tuple[int, int]:
     """Print each video's segments. Returns how many videos could not be read to the end, and the total."""
-    videos = list(each_video(args.videos, fps=1))
+    videos = list(each_video(args.videos, args.fps, Notes(quiet=False)))
     if args.vtt and len(videos) > 1:
         raise InputError(f"subtitles are for one video, and there are {len(videos)}; run --vtt on each")
     if args.page:

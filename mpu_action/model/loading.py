@@ -1,16 +1,12 @@
 """Opening a model on the fastest path that its folder and this machine have."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
-from mpu_action.arrays import Arrays
 from mpu_action.backbones import engines
 from mpu_action.backbones.engines import RUNTIMES
+from mpu_action.backbones.export_session import ExportSession
 from mpu_action.errors import InputError
 from mpu_action.formats import EXPORT
 from mpu_action.model.early_stop import EarlyStop
@@ -21,7 +17,8 @@ from mpu_action.progress import Notes
 from mpu_action.video.workers import worker_count
 
 
-def open_model(folder: Path, runtime: str) -> Model:
+def open_model(folder: Path, runtime: str, threads: int | None = None) -> Model:
+    cores = worker_count(threads)
     if runtime not in RUNTIMES:
         raise InputError(f"the runtime is {runtime!r}; choose from {', '.join(RUNTIMES)}")
     if runtime == "torch" or (runtime == "auto" and not has_export(folder)):
@@ -33,7 +30,7 @@ def open_model(folder: Path, runtime: str) -> Model:
     if not has_export(folder):
         raise InputError(f"{folder}: {runtime} needs an export, which `mpu-action export` adds to the model")
     try:
-        return _exported(model, folder, engines.first_working(runtime))
+        return _exported(model, folder, engines.first_working(runtime), cores)
     except InputError as error:
         if runtime != "auto" or not find_spec("torch"):
             raise
@@ -41,29 +38,13 @@ def open_model(folder: Path, runtime: str) -> Model:
         return read_model(folder)
 
 
-def _exported(model: Model, folder: Path, engine: str) -> Model:
+def _exported(model: Model, folder: Path, engine: str, cores: int) -> Model:
     export = read_export(folder)
     precision, threshold = export.precision, model.threshold + export.threshold_shift
     if cause := engines.why_not(precision, engine):
         Notes(quiet=False)(f"Predicting in float32, with the threshold for that: {cause}.")
         precision, threshold = "float32", model.threshold
-    session = _compiled_meanwhile(folder / EXPORT, engine, read_graph(folder, precision), precision)
+    session = ExportSession(folder / EXPORT, engine, read_graph(folder, precision), precision, cores)
     model = replace(model, threshold=threshold, exported_from=(folder.absolute(), identity(folder)))
     stop = EarlyStop(export.early_stop, model).first_decided if export.early_stop else None
-    return replace(model, backbone=model.backbone.with_session(session, stop))
-
-
-def _compiled_meanwhile(place: Path, engine: str, graph: bytes, precision: str) -> engines.Session:
-    """A session that compiles while the first video is decoded."""
-    thread = ThreadPoolExecutor(1)
-    session = thread.submit(engines.open_session, engine, graph, precision, worker_count())
-    thread.shutdown(wait=False)
-
-    def run(inputs: Mapping[str, np.ndarray]) -> Arrays:
-        try:
-            return session.result()(inputs)
-        except Exception as error:  # each engine has errors of its own
-            cause = engines.cause_of(error)
-            raise InputError(f"{place}: it does not run here ({cause}); try another --runtime") from None
-
-    return run
+    return replace(model, backbone=model.backbone.with_session(session, stop), session=session)

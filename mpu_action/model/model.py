@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.export_session import ExportSession
 from mpu_action.errors import InputError
 from mpu_action.formats import MANIFEST
 from mpu_action.model.head import Head
@@ -44,6 +45,21 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)  # JSON values: how it was made
     # Where an export stands in for the backbone and the threshold: the model's folder and its identity.
     exported_from: tuple[Path, str] | None = None
+    session: ExportSession | None = None  # that export's, which the backbone runs
+
+    def start(self) -> None:
+        """Get ready to predict."""
+        if self.session is not None:
+            self.session.start()
+            return
+        from mpu_action.backbones.torch_session import on_cores
+
+        with on_cores(1):  # after a fork, a thread that had shared its work before would wait for ever
+            self.backbone.start()
+
+    def unstarted(self) -> "Model":
+        """A copy without the network that torch has built, so that it can be pickled."""
+        return self if self.session is not None else replace(self, backbone=self.backbone.unstarted())
 
     def answers(self, clips: Sequence[Arrays]) -> Answers:
         """The answers for N clips, from what the backbone gave for each."""
@@ -67,6 +83,7 @@ class Model:
         self, videos: Iterable[Video | VideoError], workers: Workers
     ) -> Iterator[tuple[Prediction | VideoError, float]]:
         """Each video's answer and its length in seconds, in order. An unreadable one gives its error."""
+        self.start()
         for video, clip in self.backbone.embed_videos(videos, workers):
             if isinstance(clip, VideoError):
                 yield clip, 0.0

@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from mpu_action.model.model import Model
 from mpu_action.progress import Notes, progress_bar
 from mpu_action.timeline.segments import Segment, Window, segments_of
 from mpu_action.video.clips import Frames
+from mpu_action.video.clock import TimedFrame
 from mpu_action.video.errors import UnfitClipError, VideoError
 from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.shots import shots
 from mpu_action.video.sources import Video
-from mpu_action.video.stream import ClipStream, Stream, TimedFrame
+from mpu_action.video.stream import ClipStream, Stream
 from mpu_action.video.workers import Workers
 
 _SHORTEST_SHOT = 0.25  # in windows
@@ -28,8 +28,14 @@ def timeline(model: Model, workers: Workers, video: Video, quiet: bool) -> Itera
         Notes(quiet)(f"The model does not say how long its clips were, so windows last {window_s:g} s.")
     # A reader of its own: an interrupted one is of no further use, and the caller may predict meanwhile.
     with closing(IsolatedReader()) as reader:
-        stream = ClipStream(video) if isinstance(video, Frames) else reader.stream(video)
-        model.backbone.start()
+        stream: Stream
+        if isinstance(video, Frames):
+            stream = ClipStream(video)
+        else:
+            stream = reader.stream(video, workers.fps, model.backbone.square_pixels)
+            if reader.rate_assumed:
+                workers.note_assumed_rate(video)
+        model.start()
         total_s = math.ceil(stream.stated_s or 0)
         with tqdm(disable=True) if quiet else progress_bar("timeline", total_s, "s") as bar:
             reading = _Reading(stream, model.backbone.timeline_short_side(*stream.shape), bar)
@@ -65,17 +71,14 @@ class _Reading:
 
 def _windows(model: Model, workers: Workers, reading: _Reading, window_s: float) -> Iterator[Window]:
     split = shots(reading, _SHORTEST_SHOT * window_s, pause_s=window_s)
-    last, libraries, stride_s = None, ThreadpoolController(), window_s / model.backbone.windows_at_once
+    last, stride_s = None, window_s / model.backbone.windows_at_once
     try:
-        embedded = model.backbone.embed_windows(split, window_s, workers)
-        # Idle BLAS threads would spin, and slow the workers.
-        one_thread = libraries.wrap(limits=1, user_api="blas")
-        for (shot_start_s, number), clip in iter(one_thread(lambda: next(embedded, None)), None):
+        for (shot_start_s, number), clip in model.backbone.embed_windows(split, window_s, workers):
             # A shot's first window also speaks for all before its middle.
             start_s = shot_start_s + (window_s / 2 + (number - 0.5) * stride_s if number else 0)
             if last:
                 yield last._replace(end_s=start_s)
-            last = Window(start_s, math.nan, number == 0, one_thread(model.predict)(clip))
+            last = Window(start_s, math.nan, number == 0, model.predict(clip))
     except KeyboardInterrupt as interrupt:  # the segment in progress may hold hours of work
         reading.stopped_by = interrupt
         return

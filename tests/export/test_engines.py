@@ -1,6 +1,11 @@
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mpu_action.backbones import engines
 
 GRAPH = Path(__file__).parents[1] / "fixtures/export_v1/float32.onnx"
 FIRST_CALLS_TOGETHER = """
@@ -27,3 +32,26 @@ def test_threads_that_start_together_neither_deadlock_nor_mix_their_answers():
     """In new processes, since only the first calls could deadlock."""
     for _ in range(4):
         subprocess.run([sys.executable, "-c", FIRST_CALLS_TOGETHER, GRAPH], check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("providers", "fastest"),
+    [
+        (["CUDAExecutionProvider", "CPUExecutionProvider"], "onnxruntime"),
+        (["CPUExecutionProvider"], "openvino"),  # as without cuDNN
+        (None, "openvino"),  # as with no visible device, where it raises
+    ],
+)
+def test_onnx_runtime_goes_first_only_if_it_really_gets_the_gpu(monkeypatch, providers, fastest):
+    """With a simulated CUDA installation."""
+
+    def session(graph, *arguments, **keywords):
+        assert Path(graph).is_file()
+        if providers is None:
+            raise RuntimeError("CUDA failure 100: no CUDA-capable device is detected")
+        return SimpleNamespace(get_providers=lambda: providers)
+
+    monkeypatch.setattr(engines, "_cuda_is_installed", lambda: True)
+    monkeypatch.setattr(engines, "_onnxruntime_has_gpu", engines._onnxruntime_has_gpu.__wrapped__)
+    monkeypatch.setattr(engines._onnxruntime(), "InferenceSession", session)
+    assert engines.first_working("auto") == fastest

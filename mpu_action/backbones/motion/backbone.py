@@ -3,6 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,14 +96,7 @@ class MotionBackbone(DescriptorBackbone[MotionSettings]):
         return Graph(AnyShapeNetwork(self.settings, self.weights), free_sides)
 
     def with_session(self, session: Session, choose_views: ViewChooser | None = None) -> Backbone:
-        def padded(inputs: Mapping[str, np.ndarray]) -> Arrays:
-            """The graph takes exactly one clip's number of moments."""
-            count = len(inputs["pictures"])
-            rows = np.arange(MOMENTS_PER_CLIP).clip(max=count - 1)
-            outputs = session({name: values[rows] for name, values in inputs.items()})
-            return {name: outputs[name][:count] for name in ("moving", "scene")}
-
-        return super().with_session(padded)
+        return super().with_session(partial(_padded, session))
 
     def pooled(self, inputs: Arrays) -> Arrays:
         """What `descriptor` takes, with a row for each moment."""
@@ -116,6 +110,14 @@ class MotionBackbone(DescriptorBackbone[MotionSettings]):
             (place, {name: values[row] for name, values in pooled.items()})
             for (place, _), row in zip(batch, rows, strict=True)
         ]
+
+
+def _padded(session: Session, inputs: Mapping[str, np.ndarray]) -> Arrays:
+    """Run the exported graph, which takes exactly one clip's number of moments."""
+    count = len(inputs["pictures"])
+    rows = np.arange(MOMENTS_PER_CLIP).clip(max=count - 1)
+    outputs = session({name: values[rows] for name, values in inputs.items()})
+    return {name: outputs[name][:count] for name in ("moving", "scene")}
 
 
 def _moments(shots: Shots, window_s: float) -> Iterator[tuple[Place, Triple]]:
