@@ -13,8 +13,7 @@ load_from = (
 )
 optim_wrapper = dict(
     clip_grad=dict(max_norm=20),
-    # TSM's `fc_lr5` policy by name. MMAction2's constructor goes by position, and so misplaces or leaves out
-    # the parameters of the baselines' heads.
+    # TSM's `fc_lr5` policy, by the names of the parameters.
     paramwise_cfg=dict(
         norm_decay_mult=0,
         custom_keys={"fc_cls.weight": dict(lr_mult=5), "fc_cls.bias": dict(lr_mult=10, decay_mult=0)},

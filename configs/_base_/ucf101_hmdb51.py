@@ -1,4 +1,4 @@
-# DEAR's schedule. It is for a batch of 8 in all: divide batch_size by the number of GPUs.
+# DEAR's schedule. It is for a batch of 8 on one GPU; docs/training.md says how to keep that on several.
 _base_ = ["video.py"]
 
 data = dict(root="data/ucf101_hmdb51")

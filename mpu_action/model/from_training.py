@@ -22,6 +22,7 @@ from mpu_action.files import as_path, check_destination
 from mpu_action.model.convert import as_training, fitted_parts
 from mpu_action.model.folder import read_model, write_model
 from mpu_action.model.head import Head, LinearLayer
+from mpu_action.model.hub_weights import HUB_PREFIX, read_hub_weights
 from mpu_action.model.model import Model, check_thresholded
 from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.scores import ScoredSet, Scores
@@ -96,6 +97,8 @@ def _parts_of(
 
 def read_weights(source: str | Path, class_order: tuple[str, ...] | None = None) -> Checkpoint:
     """A checkpoint or a model's folder, whose head takes `class_order` if it has those classes."""
+    if str(source).startswith(HUB_PREFIX):
+        return read_hub_weights(str(source))
     folder = as_path(source)
     return _as_checkpoint(folder, class_order) if folder.is_dir() else read_checkpoint(source)
 

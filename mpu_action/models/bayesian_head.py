@@ -68,6 +68,7 @@ class BayesianHead(OpenSetHead):
         self.kl_weight = kl_weight
 
     def init_weights(self) -> None:
+        super().init_weights()
         self.fc_cls.reset_posterior()
 
     def losses(self, pooled: Tensor, labels: Tensor) -> dict[str, Tensor]:

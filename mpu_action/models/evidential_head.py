@@ -38,6 +38,7 @@ class EvidentialHead(OpenSetHead):
     """
 
     evidence: Evidence
+    _before_neck: Feats | None = None
 
     def __init__(
         self,
@@ -56,10 +57,19 @@ class EvidentialHead(OpenSetHead):
             arguments = {"in_channels": self.in_channels, **debias}
             self.debias = ContrastiveDebiasing(num_classes=self.num_classes, evidence=settings, **arguments)
 
+    def join(self, recognizer: Any) -> None:
+        super().join(recognizer)
+        if self.debias is not None and recognizer.with_neck:  # TPN pools away the time that debiasing needs
+            recognizer.neck.register_forward_pre_hook(self._keep_backbone_maps)
+
+    def _keep_backbone_maps(self, neck: Any, arguments: tuple[Feats, ...]) -> None:
+        self._before_neck = arguments[0] if self.training else None
+
     def loss(self, feats: Feats, data_samples: list[ActionDataSample], **kwargs: Any) -> dict[str, Tensor]:
         losses = super().loss(feats, data_samples, **kwargs)
         if self.debias is not None:
-            maps = self.feature_maps(feats, **kwargs)
+            maps = self.feature_maps(feats if self._before_neck is None else self._before_neck, **kwargs)
+            self._before_neck = None
             losses.update(self.debias(maps, labels_of(data_samples, maps[0].device)))
         return losses
 

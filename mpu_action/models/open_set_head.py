@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from mmaction.models.heads import BaseHead
+from mmaction.models.recognizers import BaseRecognizer
 from mmaction.structures import ActionDataSample
 from mmengine.model import normal_init
 from torch import Tensor, nn
@@ -100,6 +101,13 @@ class OpenSetHead(BaseHead):
         for layer in filter(None, (self.fc1, self.fc_cls)):
             normal_init(layer, std=self.init_std)
 
+    def join(self, recognizer: Any) -> None:
+        """Called when a recognizer takes this head, which is after it has its backbone and any neck."""
+        # TPN's second classifier has a class count of its own, which a config leaves at that of Kinetics.
+        aux_head = getattr(getattr(recognizer, "neck", None), "aux_head", None)
+        if aux_head is not None and aux_head.fc.out_features < self.num_classes:
+            aux_head.fc = nn.Linear(aux_head.fc.in_features, self.num_classes)
+
     def feature_maps(self, feats: Feats, num_segs: int = 1, **kwargs: Any) -> list[Tensor]:
         """The backbone's outputs as (views, C, T, H, W). `num_segs` counts a video's rows."""
         return as_maps(feats, self.view_steps or num_segs)
@@ -166,3 +174,12 @@ class OpenSetHead(BaseHead):
     def _in_float32(self) -> torch.autocast:
         """Half precision would round the logits into ties."""
         return torch.autocast(self.fc_cls.weight.device.type, enabled=False)
+
+
+def _join_recognizer(parent: nn.Module, name: str, child: nn.Module | None) -> None:
+    if isinstance(child, OpenSetHead) and isinstance(parent, BaseRecognizer):
+        child.join(parent)
+
+
+# MMAction2 shows a head only the last features, and some methods need more of the recognizer than that.
+nn.modules.module.register_module_module_registration_hook(_join_recognizer)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from mmaction.models.recognizers import BaseRecognizer, Recognizer2D
+from mmaction.models.recognizers import Recognizer2D
 from mmaction.registry import MODELS
 from mmengine import dist
 from torch import Tensor, nn
@@ -43,7 +43,12 @@ class PSLHead(OpenSetHead):
         self.fc_cls = nn.Linear(out_channels, self.num_classes, bias=False)
 
     def init_weights(self) -> None:
+        super().init_weights()
         nn.init.normal_(self.fc_cls.weight, mean=0.005, std=0.005)
+
+    def join(self, recognizer: Any) -> None:
+        super().join(recognizer)
+        recognizer.loss = partial(_loss_with_shuffled_copies, recognizer)
 
     def embed(self, pooled: Tensor) -> Tensor:
         """A unit vector for each view, from pooled features (views, steps, C)."""
@@ -114,12 +119,3 @@ def _loss_with_shuffled_copies(recognizer: Any, inputs: Tensor, data_samples: li
     time = 0 if isinstance(recognizer, Recognizer2D) else 2
     copies = [each.index_select(time, torch.randperm(each.shape[time]).to(each.device)) for each in inputs]
     return type(recognizer).loss(recognizer, torch.stack([*inputs, *copies]), [*data_samples] * 2, **kwargs)
-
-
-def _join_recognizer(parent: Any, name: str, child: nn.Module | None) -> None:
-    """MMAction2 never shows a head the clips, so a recognizer that is given a `PSLHead` makes the copies."""
-    if isinstance(child, PSLHead) and isinstance(parent, BaseRecognizer):
-        parent.loss = partial(_loss_with_shuffled_copies, parent)
-
-
-nn.modules.module.register_module_module_registration_hook(_join_recognizer)

@@ -20,6 +20,10 @@ SAMPLERS = [
     dict(type="SampleFrames", clip_len=4, num_clips=2, twice_sample=True),
     dict(type="SampleFrames", clip_len=1, num_clips=8, twice_sample=True),
     dict(type="SampleFrames", clip_len=1, num_clips=7),
+    dict(type="SampleFrames", clip_len=13, frame_interval=6, num_clips=10, target_fps=30),
+    dict(type="SampleFrames", clip_len=4, frame_interval=2, target_fps=10),
+    dict(type="UniformSample", clip_len=8),
+    dict(type="UniformSample", clip_len=5, num_clips=3),
     dict(type="DenseSampleFrames", clip_len=1, num_clips=8),
     dict(type="DenseSampleFrames", clip_len=8, frame_interval=2, sample_range=20, num_sample_positions=3),
 ]
@@ -40,10 +44,11 @@ def noise(*shape):
 def test_the_same_frames_are_taken_at_every_length(sampler):
     from mmaction.datasets import transforms
 
-    stock = getattr(transforms, sampler["type"])(**sampler, test_mode=True)
+    settings = {key: value for key, value in sampler.items() if key != "type"}
+    stock = getattr(transforms, sampler["type"])(**settings, test_mode=True)
     for count in (*range(1, 140), 1001, 108_000):
-        expected = stock({"total_frames": count, "start_index": 0})["frame_inds"]
-        assert frame_numbers(sampler, count).tolist() == expected.tolist(), count
+        expected = stock({"total_frames": count, "start_index": 0, "avg_fps": 25})["frame_inds"]
+        assert frame_numbers(sampler, count, 25).tolist() == expected.tolist(), count
 
 
 @pytest.mark.parametrize("shape", [(9, 45, 70), (30, 71, 40), (2, 50, 50)])
@@ -106,9 +111,9 @@ def test_each_frame_is_decoded_once_and_the_middle_view_comes_first():
     [
         (pipeline(dict(type="Flip", flip_ratio=1)), "has Flip"),
         (pipeline(dict(type="CenterCrop", crop_size=8), SHORT_SIDE_32), "has CenterCrop"),
-        (pipeline(sampler=dict(type="UniformSample", clip_len=2)), "has UniformSample"),
+        (pipeline(sampler=dict(type="UntrimmedSampleFrames")), "has UntrimmedSampleFrames"),
         (pipeline(sampler=dict(type="SampleFrames", clip_len=2)), "test_mode=True"),
-        (pipeline(sampler={**SAMPLE, "target_fps": 30}), "target_fps=None"),
+        (pipeline(sampler={**SAMPLE, "temporal_jitter": True}), "temporal_jitter=False"),
         (pipeline({**SHORT_SIDE_32, "interpolation": "area"}), "interpolation=bilinear"),
     ],
 )

@@ -28,8 +28,9 @@ class RecognizerSettings:
     def view_frames(self) -> int:
         if self.model["type"] == "Recognizer3D":
             return next((step["clip_len"] for step in self.pipeline if "clip_len" in step), 1)
-        head = self.model["cls_head"]
-        return head.get("num_segments", 8 if "TSM" in head["type"] or "is_shift" in head else 1)
+        head, backbone = self.model["cls_head"], self.model["backbone"]
+        shifts = "is_shift" in head or "TSM" in head["type"] or "TSM" in backbone["type"]
+        return head.get("num_segments") or backbone.get("num_segments", 8 if shifts else 1)
 
 
 @register_backbone
@@ -87,11 +88,10 @@ class CheckpointBackbone(Backbone[RecognizerSettings]):
 
     def graph(self, scorer_reads: Sequence[str]) -> Graph:
         from mpu_action.backbones.checkpoint.graph import ViewGraph
-        from mpu_action.backbones.torch_session import ready_to_predict
 
-        recognizer = ready_to_predict(self.build_network().module, self.weights, "cpu")
-        module = ViewGraph(recognizer, self._graph_outputs(scorer_reads))
-        return Graph(module, () if self._view_reader().has_one_size else ("frames",))
+        free_sides = () if self._view_reader().has_one_size else ("frames",)
+        recognizer = self.build_network().loaded(self.weights, "cpu")
+        return Graph(ViewGraph(recognizer, self._graph_outputs(scorer_reads)), free_sides)
 
     def as_recognizer(self) -> tuple[dict[str, Any], Arrays]:
         test = {"dataset": {"pipeline": self.settings.pipeline}}

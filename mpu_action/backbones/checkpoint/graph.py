@@ -1,4 +1,4 @@
-"""A trained I3D or TSM with its head, for one view."""
+"""A trained recognizer with its head, for one view."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mpu_action.errors import InputError
+from mpu_action.models.bayesian_head import BayesianHead
+from mpu_action.models.psl_head import PSLHead
 from mpu_action.models.quick_inference import simplify
 
 
@@ -20,8 +22,13 @@ class ViewGraph(nn.Module):
 
     def __init__(self, recognizer: Any, outputs: tuple[str, ...]) -> None:
         super().__init__()
-        if type(recognizer) not in (Recognizer2D, Recognizer3D) or recognizer.with_neck:
-            raise InputError("only a Recognizer2D or Recognizer3D without a neck can be exported")
+        self.in_3d = type(recognizer) is Recognizer3D
+        if not self.in_3d and type(recognizer) is not Recognizer2D:
+            raise InputError(f"it is a {type(recognizer).__name__}, and no Recognizer2D or Recognizer3D")
+        if not self.in_3d and recognizer.with_neck:
+            raise InputError(f"its {type(recognizer.neck).__name__} neck is supported only in a Recognizer3D")
+        if not self.in_3d and outputs != ("steps",) and recognizer.cls_head.view_steps is None:
+            outputs = _linear_outputs(recognizer.cls_head, outputs)
         simplify(recognizer)
         for module in recognizer.modules():
             if type(module) is TemporalShift:
@@ -29,17 +36,26 @@ class ViewGraph(nn.Module):
         self.recognizer, self.outputs = recognizer, outputs
 
     def forward(self, frames: Tensor) -> dict[str, Tensor]:
-        recognizer, in_3d = self.recognizer, type(self.recognizer) is Recognizer3D
+        recognizer, in_3d = self.recognizer, self.in_3d
         pixels = _normalised(frames, recognizer.data_preprocessor)
         maps = recognizer.backbone(
             pixels[None].permute(0, 4, 1, 2, 3) if in_3d else pixels.permute(0, 3, 1, 2)
         )
         if self.outputs == ("steps",):
             return {"steps": maps.mean((3, 4))[0].T if in_3d else maps.mean((2, 3))}
-        outputs = recognizer.cls_head.outputs(
-            recognizer.cls_head.pool(maps, num_segs=1 if in_3d else len(frames))[None]
-        )
+        if recognizer.with_neck:
+            maps, _ = recognizer.neck(maps)
+        pooled = recognizer.cls_head.pool(maps, num_segs=1 if in_3d else len(frames))
+        outputs = recognizer.cls_head.outputs(pooled[None])
         return {name: outputs[name][0] for name in self.outputs}
+
+
+def _linear_outputs(head: Any, outputs: tuple[str, ...]) -> tuple[str, ...]:
+    """TSN's head sees the mean of all frames, so only outputs that are linear in it can be run by frame."""
+    if isinstance(head, BayesianHead | PSLHead) or "pass_probabilities" in outputs:
+        what = type(head).__name__ if isinstance(head, BayesianHead | PSLHead) else "MC Dropout"
+        raise InputError(f"{what} on a TSN needs all frames at once, and an export takes one at a time")
+    return ("features", "logits")
 
 
 def _normalised(frames: Tensor, preprocessor: Any) -> Tensor:

@@ -1,7 +1,7 @@
 """A trained model without a Runner, rebuilt from JSON values that may come from anyone."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -26,7 +26,14 @@ from mpu_action.speed import mixed_precision
 from mpu_action.video.clips import Clip
 
 # These fetch other weights, import other packages or serve training alone.
-_DROPPED_KEYS = ("pretrained", "init_cfg", "_scope_", "debias", "train_cfg")
+_DROPPED_KEYS = (
+    *("pretrained", "init_cfg", "_scope_"),
+    *("train_cfg", "loss_cls", "debias", "aux_head_cfg", "blending"),
+)
+# Under `type` these name a choice, and no registered class.
+_CHOICES = ("AvgConsensus", "resnet3d")
+# MMAction2's other models read, write or fetch files as they are built.
+_RECOGNIZER_PACKAGES = ("recognizers", "data_preprocessors", "backbones", "necks", "heads", "common")
 
 
 def predicting_parts(
@@ -38,8 +45,11 @@ def predicting_parts(
     if not pipeline or pipeline[0]["type"] != "OpenVideo":
         raise InputError(f"{checkpoint.source}: this model's test pipeline does not read video files")
     _require_registered(config["model"], pipeline)
-    weights = {key: each for key, each in checkpoint.weights.items() if not key.startswith(TRAINING_ONLY)}
-    return config["model"], pipeline, as_arrays(weights)
+    return config["model"], pipeline, as_arrays(_for_predicting(checkpoint.weights))
+
+
+def _for_predicting(weights: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: each for key, each in weights.items() if not key.startswith(TRAINING_ONLY)}
 
 
 class StandaloneModel:
@@ -56,9 +66,13 @@ class StandaloneModel:
             except (KeyError, TypeError, ValueError, AssertionError) as error:
                 raise InputError(f"the model's stored config cannot be built: {error}") from None
 
+    def loaded(self, weights: Arrays, device: str | None) -> Any:
+        """The recognizer with its weights."""
+        return ready_to_predict(self.module, _for_predicting(weights), device)
+
     def ready(self, weights: Arrays, device: str | None) -> "StandaloneModel":
         """Load the weights, and rewrite the network for speed."""
-        ready_for_inference(ready_to_predict(self.module, weights, device))
+        ready_for_inference(self.loaded(weights, device))
         return self
 
     @torch.inference_mode()
@@ -97,16 +111,23 @@ def _require_registered(model: dict[str, Any], pipeline: list[dict[str, Any]]) -
     register_all_modules(init_default_scope=False)
     for config, registry in ((model, MODELS), (pipeline, TRANSFORMS)):
         for name in _named_types(_buildable(config)):
-            if not _is_registered(name, registry):
+            if name in _CHOICES and registry is MODELS:
+                continue
+            if (part := _registered(name, registry)) is None:
                 raise InputError(
-                    f"the model names {name!r}, which is no registered part of MMAction2 or mpu-action"
+                    f"the model names {name!r}, which is no registered part of MMAction2 or mpu-action; "
+                    "if a plug-in of yours registers it, import that first (--import MODULE)"
                 )
+            package = part.__module__.split(".")
+            if package[:2] == ["mmaction", "models"] and package[2] not in _RECOGNIZER_PACKAGES:
+                raise InputError(f"the model names {name!r}, which is no part of a recognizer")
 
 
-def _is_registered(name: Any, registry: Registry | None) -> bool:
+def _registered(name: Any, registry: Registry | None) -> Any:
+    """What has that very name, without the imports that `Registry.get` would try."""
     if registry is None or not isinstance(name, str):
-        return False
-    return name in registry.module_dict or _is_registered(name, registry.parent)
+        return None
+    return registry.module_dict.get(name) or _registered(name, registry.parent)
 
 
 def _named_types(config: Any) -> Iterator[Any]:

@@ -17,7 +17,7 @@ Step = dict[str, Any]
 _CROPS = ("CenterCrop", "ThreeCrop", "TenCrop")
 _NO_EFFECT_ON_PIXELS = ("OpenVideo", "FormatShape", "PackActionInputs")
 # Settings that are followed only at these values.
-_REQUIRED = {"test_mode": True, "temporal_jitter": False, "target_fps": None, "interpolation": "bilinear"}
+_REQUIRED = {"test_mode": True, "temporal_jitter": False, "interpolation": "bilinear"}
 _FRAMES_AT_ONCE = 8  # at their full size
 _LONGEST = 4  # a ratio of sides; of a longer picture, which may be huge, only the crops are kept
 
@@ -42,7 +42,7 @@ class ViewReader:
             if step["type"] not in (SAMPLERS, ("DecodeFrames",), ("Resize",))[min(place, 2)]:
                 raise InputError(
                     f"its test pipeline has {step['type']}, and an export can follow only "
-                    f"{' or '.join(SAMPLERS)}, DecodeFrames, Resize and one of {', '.join(_CROPS)}"
+                    f"one of {', '.join(SAMPLERS)}, then DecodeFrames, Resize and one of {', '.join(_CROPS)}"
                 )
             given = {"test_mode": False, **step} if place == 0 else step
             if wrong := [key for key, value in _REQUIRED.items() if given.get(key, value) != value]:
@@ -63,7 +63,7 @@ class ViewReader:
 
     def read(self, clip: Clip) -> list[View]:
         """The distinct views, so ordered that the first few already cover the video."""
-        numbers = frame_numbers(self._sampler, clip.frame_count)
+        numbers = frame_numbers(self._sampler, clip.frame_count, clip.fps)
         wanted = np.unique(numbers).tolist()
         crops: dict[int, dict[_Box, np.ndarray]] = {}
         boxes: Counter[_Box] = Counter()

@@ -1,0 +1,12 @@
+_base_ = ["../_base_/tpn_r50.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialHead",
+        scorer="voe",
+        evidence=dict(function="exp", clamp=10),
+        loss_cls=dict(type="DEARLoss"),
+        debias=dict(loss_weight=0.1, in_channels=1024),  # the stage that TPN's second classifier reads
+    )
+)
+open_set = dict(method="DEAR", rows={"DEAR": "voe"})

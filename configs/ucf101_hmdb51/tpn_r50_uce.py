@@ -1,0 +1,11 @@
+_base_ = ["../_base_/tpn_r50.py"]
+
+model = dict(
+    cls_head=dict(
+        type="EvidentialHead",
+        scorer="mpu",
+        evidence=dict(function="exp", clamp=10),
+        loss_cls=dict(type="UCELoss"),
+    )
+)
+open_set = dict(method="UCE")

@@ -1,0 +1,115 @@
+"""Our heads in MMAction2's own configs, where only their type and number of classes change."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from stock_configs import STOCK, shrunk_config
+
+from mpu_action import Recognizer
+from mpu_action.cli.main import main
+from mpu_action.engine.checkpoints import read_checkpoint
+from mpu_action.evaluation.evaluate import evaluate
+from mpu_action.evaluation.score_file import load_scores
+from mpu_action.labels.synthetic import write_synthetic_dataset
+
+import mpu_action.models  # noqa: F401  # isort: skip
+from mmaction.registry import MODELS
+from mmaction.structures import ActionDataSample
+from mmaction.utils import register_all_modules
+
+HEADS = ("EvidentialHead", "SoftmaxHead", "BayesianHead", "RPLHead", "PSLHead")
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_downloaded(monkeypatch):
+    monkeypatch.setattr("torch.hub.download_url_to_file", lambda url, *_, **__: pytest.fail(f"fetches {url}"))
+    register_all_modules()
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clips")
+    write_synthetic_dataset(folder, train=1, calibration=0, test=1)
+    return folder
+
+
+def videos(config, count):
+    """Random pixels in the shape of the config's training batch."""
+    sampler = config.train_dataloader.dataset.pipeline[1]
+    frames = sampler.clip_len * sampler.num_clips
+    side = 16 if config.model.backbone.type == "C3D" else 32
+    view = (frames, 3) if config.model.type == "Recognizer2D" else (1, 3, frames)
+    return torch.randn(count, *view, side, side), [ActionDataSample().set_gt_label(n) for n in range(count)]
+
+
+@pytest.mark.parametrize("name", [name for name in STOCK if name != "C3D"])  # C3D is large at any depth
+def test_a_stock_heads_weights_give_its_answers(name, tmp_path):
+    config = shrunk_config(name, tmp_path)
+    stock = MODELS.build(config.model).eval()
+    ours = MODELS.build({**config.model.cls_head, "type": "SoftmaxHead"}).eval()
+    ours.load_state_dict(
+        {key.replace("fc2", "fc_cls"): each for key, each in stock.cls_head.state_dict().items()}
+    )
+    inputs, samples = videos(config, 2)
+    inputs = torch.cat([inputs, 3 * inputs.flip(-1)], dim=1)  # two views of each
+    with torch.no_grad():
+        feats, arguments = stock.extract_feat(inputs, test_mode=True)
+        expected, found = (
+            torch.stack([each.pred_score for each in head.predict(feats, samples, **arguments)])
+            for head in (stock.cls_head, ours)
+        )
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-8)
+
+
+def assert_predicts_as_tested(work_dir, runtime):
+    evaluation = evaluate(load_scores(work_dir / "scores.npz"))
+    known, model = evaluation.scores.known, Recognizer.load(work_dir / "model", runtime=runtime)
+    answers, expected = model.predict(Path(known.root, each) for each in known.ids), evaluation.main.answers
+    uncertainty = [each.uncertainty for each in answers]
+    np.testing.assert_allclose(uncertainty, expected["known"].uncertainty, rtol=1e-3, atol=1e-5)
+    assert [each.closest for each in answers] == [model.class_names[i] for i in expected["known"].predictions]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("name", "head", "exported"),
+    [
+        ("TSM", "BayesianHead", False),
+        ("TSN", "SoftmaxHead", True),
+        ("I3D", "PSLHead", True),
+        ("C3D", "EvidentialHead", True),
+        ("SlowFast", "EvidentialHead", True),
+        ("TPN", "EvidentialHead", True),
+        ("X3D", "RPLHead", True),
+        ("VideoSwin", "EvidentialHead", True),
+        ("TimeSformer", "SoftmaxHead", True),
+        ("VideoMAE", "BayesianHead", True),
+    ],
+)
+def test_from_kinetics_weights_to_predictions(name, head, exported, clips, tmp_path, capsys):
+    config, kinetics = shrunk_config(name, tmp_path), tmp_path / "kinetics.pth"
+    torch.save({"state_dict": MODELS.build(config.model).state_dict()}, kinetics)
+    config.model.cls_head.update(type=head, num_classes=4)
+    config.custom_imports = {"imports": ["mpu_action.models"]}
+    (tmp_path / "mine.py").write_text(config.pretty_text)
+
+    def run(step, folder, *more):
+        arguments = [step, tmp_path / "mine.py", *more, "--data", clips, "--work-dir", tmp_path / folder]
+        assert main(list(map(str, arguments))) == 0
+        return capsys.readouterr().out
+
+    unused = run("train", "run", "--load-from", kinetics).partition("Not used: ")[2].splitlines()[0]
+    assert unused.replace(", neck.aux_head", "") == "cls_head.fc_cls."
+    run("train", "resumed", "--resume", tmp_path / "run/epoch_1.pth", "--load-from", kinetics)
+    digests = [read_checkpoint(tmp_path / each).digest() for each in ("run/epoch_1.pth", "run/epoch_2.pth")]
+    assert digests[0] != digests[1] == read_checkpoint(tmp_path / "resumed/epoch_2.pth").digest()
+    run("test", "run", "--save-model", tmp_path / "run/model")
+    assert_predicts_as_tested(tmp_path / "run", "torch")
+    if exported:
+        assert main(["export", str(tmp_path / "run/model")]) == 0
+        assert_predicts_as_tested(tmp_path / "run", "openvino")
+    shutil.rmtree(tmp_path)
