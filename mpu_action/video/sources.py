@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from PIL import Image
 
 from mpu_action.files import as_path
 from mpu_action.folders import visible_entries
-from mpu_action.progress import Notes
 from mpu_action.video.clips import ASSUMED_FPS, Frames
 from mpu_action.video.clock import UNTIMED_FORMATS
 from mpu_action.video.container import FORMATS, check_file
@@ -35,10 +34,12 @@ def as_video(given: Any, fps: float | None) -> Video:
     return Frames(list(given) if isinstance(given, Iterator) else given, fps)
 
 
-def each_video(given: Any, fps: float | None, notes: Notes | None = None) -> Iterator[Video | VideoError]:
+def each_video(
+    given: Any, fps: float | None, note: Callable[[str], None] | None = None
+) -> Iterator[Video | VideoError]:
     """The videos in a path, in frames, or in an iterable of either. A folder without any gives an error.
 
-    `notes` is told which files of a folder are left out.
+    `note` is told which files of a folder are left out.
     """
     for each in _one_or_many(given):
         video = as_video(each, fps)
@@ -49,8 +50,8 @@ def each_video(given: Any, fps: float | None, notes: Notes | None = None) -> Ite
         found = videos_under(video, left_out=left_out)
         yield next(found, VideoError(video, "the folder holds no video files"))
         yield from found
-        if notes:
-            note_left_out(video, left_out, notes)
+        if note:
+            note_other_files(video, left_out, note)
 
 
 def _one_or_many(given: Any) -> Iterable[Any]:
@@ -66,14 +67,14 @@ def _one_or_many(given: Any) -> Iterable[Any]:
     return [items] if is_frame else items
 
 
-def note_left_out(folder: Path, left_out: Counter[str], notes: Notes) -> None:
+def note_other_files(folder: Path, left_out: Counter[str], note: Callable[[str], None]) -> None:
     """Count by extension the files that `videos_under` passed over."""
     if left_out:
         counts = ", ".join(
             f"{count:,} {suffix or 'without one'}" for suffix, count in left_out.most_common(8)
         )
         more = ", and others" * (len(left_out) > 8)
-        notes(f"Left out the files in {folder} whose extension is not a video's: {counts}{more}.")
+        note(f"Left out the files in {folder} whose extension is not a video's: {counts}{more}.")
 
 
 def is_frame_folder(path: Path) -> bool:
