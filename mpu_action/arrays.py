@@ -48,7 +48,8 @@ def read_arrays(path: Path, only: Collection[str] | None = None) -> Arrays:
         except _DAMAGE as error:
             if "allow_pickle" in str(error):
                 raise InputError(
-                    f"{path}: it holds pickled objects, which could run code, so it is not loaded"
+                    f"{path}: it holds pickled objects, which could run code, so it is not loaded; save "
+                    "plain arrays, and names with .astype(str)"
                 ) from error
             raise InputError(f"{path}: the file is damaged or cut short ({error})") from error
     return {name: member for name, member in members.items() if isinstance(member, np.ndarray)}

@@ -9,6 +9,7 @@ from typing import Any
 
 from mpu_action import __version__
 from mpu_action.errors import InputError
+from mpu_action.files import saved_path
 from mpu_action.text import read_json
 
 # The version of each format that this release writes. It reads all earlier ones too.
@@ -29,7 +30,7 @@ EXPORT = "export"
 
 
 def is_model_folder(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+    return saved_path(folder / MANIFEST).is_file()
 
 
 def check_version(source: object, kind: str, version: object) -> None:

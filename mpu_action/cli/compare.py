@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=as_path,
         metavar="RUN_OR_FILE",
-        help="run folders, models from `fit`, our score files or DEAR's",
+        help="run folders, models from `fit`, our score files or DEAR's, or .npz files of plain arrays",
     )
     parser.add_argument(
         "--out",

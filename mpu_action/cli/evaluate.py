@@ -5,14 +5,18 @@ import sys
 
 from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
 from mpu_action.errors import InputError
-from mpu_action.files import as_path, set_aside
+from mpu_action.files import as_path
 
-HELP = "Give the open-set figures of a score file, ours or DEAR's."
+HELP = "Give the open-set figures of a score file, ours or DEAR's, or of your own arrays."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "scores", type=as_path, metavar="SCORES", help="a score file, a run's folder, or a model from `fit`"
+        "scores",
+        type=as_path,
+        metavar="SCORES",
+        help="a score file, a run's folder, a model from `fit`, or an .npz of known_logits, known_labels and "
+        "unknown_logits",
     )
     add_settings(parser)
     parser.add_argument(
@@ -30,18 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mpu_action.evaluation.evaluate import evaluate
     from mpu_action.evaluation.score_file import load_scores
-    from mpu_action.report.results import RESULT_NAMES, metrics_json, write_evaluation
+    from mpu_action.report.results import metrics_json, write_evaluation
     from mpu_action.report.text import evaluation_text
 
-    if args.threshold is not None and (args.threshold_from or args.keep):
-        raise InputError("--threshold sets the threshold, so --threshold-from and --keep cannot apply")
     scores = load_scores(args.scores)
     try:
         evaluation = evaluate(scores, args.scorer, args.threshold, settings_from(args))
     except InputError as error:
         raise InputError(f"{args.scores}: {error}") from error
-    if args.out:
-        set_aside(args.out, RESULT_NAMES)
     text = write_evaluation(evaluation, args.out) if args.out else evaluation_text(evaluation)
     if args.json:
         for note in evaluation.notes:

@@ -7,6 +7,7 @@ from importlib import import_module
 
 from mpu_action import __version__
 from mpu_action.allocator import reuse_freed_memory
+from mpu_action.cli.plugins import add_import, import_plugins
 from mpu_action.errors import InputError
 
 # Each is a module here with HELP, add_arguments(parser) and run(args), which may return an exit status.
@@ -37,16 +38,18 @@ def build_parser() -> argparse.ArgumentParser:
         module = import_module(f"mpu_action.cli.{name}")
         command = commands.add_parser(name, help=module.HELP, description=module.HELP, allow_abbrev=False)
         module.add_arguments(command)
+        add_import(command)
         command.set_defaults(run=module.run)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):  # names may have letters that the output's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     reuse_freed_memory()
     try:
+        import_plugins(argv)
+        args = build_parser().parse_args(argv)
         return args.run(args) or 0
     except BrokenPipeError:  # as in `mpu-action ... | head`
         return 141

@@ -5,7 +5,7 @@ import math
 
 from mpu_action.evaluation.class_lists import OVERLAPS
 from mpu_action.evaluation.settings import Settings
-from mpu_action.scoring.scorer import SCORERS, STORED
+from mpu_action.scoring.scorer import ALL_SCORERS, SCORERS, STORED
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -13,11 +13,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "--scorer",
         action="append",
         default=[],
-        type=str.lower,
-        choices=[*SCORERS, STORED, "all"],
+        type=_scorer,
         metavar="NAME",
-        help=f"one of {', '.join(SCORERS)}; {STORED} for a DEAR file's own uncertainty; all for every one "
-        "that applies. May be repeated (default: the run's own)",
+        help=f"one of {', '.join(SCORERS)}; {STORED} for the uncertainty in a DEAR file or your arrays; "
+        "all for every one that applies. May be repeated (default: the run's own)",
     )
     parser.add_argument(
         "--threshold-from",
@@ -51,6 +50,15 @@ def finite_number(text: str) -> float:
     if not math.isfinite(value):
         raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
     return value
+
+
+def _scorer(text: str) -> str:
+    if text.lower() not in (names := [*SCORERS, STORED, ALL_SCORERS]):
+        raise argparse.ArgumentTypeError(
+            f"invalid choice: {text!r} (choose from {', '.join(names)}). A plug-in's scorer needs --import; "
+            "without it, the run's own rows and `all` show the stored scores"
+        )
+    return text.lower()
 
 
 def _share(text: str) -> float:

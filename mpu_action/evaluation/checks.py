@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from mpu_action.errors import InputError
+from mpu_action.scoring.recorded import check_recorded
 from mpu_action.scoring.scores import Role, ScoredSet, Scores
 
 # Each output's axes after the first. None is any size.
@@ -46,6 +47,7 @@ def check_scores(scores: Scores) -> None:
         _check_set(part, classes)
         if part.is_cross_validated:
             _check_folds(scores, part, roles["reference"])
+    check_recorded(scores)
     widths = {part.outputs["features"].shape[1] for part in scores.sets if "features" in part.outputs}
     _require(len(widths) <= 1, f"the sets' features differ in width: {sorted(widths)}")
     if (weight := scores.last_layer.get("weight")) is not None:

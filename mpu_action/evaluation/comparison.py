@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 from mpu_action.evaluation.bootstrap import Bootstrap, fingerprint
 from mpu_action.evaluation.evaluate import evaluate, table_rows
 from mpu_action.evaluation.method import evaluate_method
-from mpu_action.evaluation.notes import data_notes, rule_notes, settings_notes, threshold_notes
+from mpu_action.evaluation.notes import data_notes, rule_notes, scorer_notes, settings_notes
+from mpu_action.evaluation.plain_arrays import is_absent, is_plain
 from mpu_action.evaluation.rows import Entry, Row, Run, estimated_row, grouped, sort_into_rows
 from mpu_action.evaluation.score_file import SCORES_NAME, load_scores, score_path
-from mpu_action.evaluation.settings import Settings
+from mpu_action.evaluation.settings import Settings, takes_clamp
 from mpu_action.evaluation.significance import Difference, paired_differences, unpaired_rows
 from mpu_action.formats import REPORT
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.scoring.scorer import STORED
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -85,6 +85,8 @@ def compare_sources(
         raise InputError("there is nothing to compare")
     recordings: dict[Any, np.ndarray] = {}
     runs = [_run(source, scorers, settings, recordings) for source in sources]
+    if settings and settings.clamp and not any(run.evaluation.settings.clamp for run in runs):
+        raise InputError("the clamp applies to the logits of exp evidence, and no run holds any")
     bootstrap = Bootstrap(resamples)
     benchmarks = tuple(_benchmark(group, reference, bootstrap) for group in grouped(runs, _known_classes))
     names = [benchmark.name for benchmark in benchmarks]
@@ -102,6 +104,8 @@ def _run(
     source: Source, scorers: Sequence[str], settings: Settings | None, recordings: dict[Any, np.ndarray]
 ) -> Run:
     scores, threshold = source.load(), source.threshold
+    if settings and not takes_clamp(scores):
+        settings = replace(settings, clamp=None)
     try:
         compared = list(table_rows(scores, scorers).values())
         thresholded = compared[0] if len(compared) == 1 else scores.scorer
@@ -120,9 +124,10 @@ def _run(
         else method
         for method in evaluation.methods
     )
+    notes = (*data_notes(scores), *scorer_notes(scores, methods))
     light = replace(scores, sets=tuple(_light(part, recordings) for part in scores.sets))
-    fingerprints = {part.name: fingerprint(part) for part in (light.known, *light.with_role("unknown"))}
-    return Run(source.name, replace(evaluation, scores=light, methods=methods), fingerprints)
+    fingerprints = {part.name: fingerprint(part) for part in _tested_sets(light)}
+    return Run(source.name, replace(evaluation, scores=light, methods=methods), fingerprints, notes)
 
 
 def _run_name(file: Path) -> str:
@@ -222,17 +227,32 @@ def _method_name(run: Run) -> str:
 
 
 def _run_notes(runs: list[Run]) -> list[str]:
-    notes = []
+    notes: list[str] = []
+    about: dict[str, list[str]] = {}
     for run in runs:
         scores = run.evaluation.scores
-        own = [*data_notes(scores), *threshold_notes(run.evaluation.methods)]
-        notes += [f"{run.name}: {note}" for note in own]
+        for note in run.notes:
+            about.setdefault(note, []).append(run.name)
         notes += settings_notes(run.evaluation.settings)
         if scores.protocol == "video" and run.evaluation.main.threshold_from is None:
             notes.append(f"{run.name} has no threshold; give it one with --threshold FILE=T.")
-        if scores.scorer == STORED:
+        if scores.run.get("source") == "DEAR":
             notes.append(
                 "DEAR's files name no videos or recordings. Their clips are resampled singly, which makes "
                 "intervals too narrow, and two files with the same labels are taken for the same videos."
             )
-    return list(dict.fromkeys(notes))
+        if is_plain(scores) and any(is_absent(scores, part, "ids") for part in _tested_sets(scores)):
+            notes.append(
+                "Arrays with no ids are taken for the same samples if their labels and groups agree."
+            )
+        if is_plain(scores) and any(is_absent(scores, part, "groups") for part in _tested_sets(scores)):
+            notes.append(
+                "Samples with no groups are resampled singly, which makes intervals too narrow if several "
+                "come from one recording."
+            )
+    own = [note if len(names) == len(runs) > 1 else f"{some(names)}: {note}" for note, names in about.items()]
+    return [*own, *dict.fromkeys(notes)]
+
+
+def _tested_sets(scores: Scores) -> tuple[ScoredSet, ...]:
+    return (scores.known, *scores.with_role("unknown"))

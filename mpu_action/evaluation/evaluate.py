@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.method import MethodResult, evaluate_method
 from mpu_action.evaluation.notes import data_notes, method_notes, settings_notes
 from mpu_action.evaluation.optimisation import Margins, margins
+from mpu_action.evaluation.plain_arrays import is_absent
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.dirichlet import MEASURES
-from mpu_action.scoring.scorer import SCORERS, applicable_scorers, scorer_named
+from mpu_action.scoring.recorded import applicable_scorers, scorer_for
+from mpu_action.scoring.scorer import ALL_SCORERS, SCORERS, scorer_named
 from mpu_action.scoring.scores import Scores
-
-ALL_SCORERS = "all"
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,12 @@ def evaluate(
     """
     check_scores(scores)
     settings = settings or Settings()
+    if threshold is not None and (settings.threshold_from or settings.keep):
+        raise InputError("--threshold sets the threshold, so --threshold-from and --keep cannot apply")
     scores = settings.apply(scores)
     rows = table_rows(scores, scorers or ([] if threshold is None else [scores.scorer]))
-    if threshold is not None:
-        if len(rows) > 1:
-            raise InputError("a threshold is in one scorer's units, so it cannot serve several scorers")
-        if not np.isfinite(threshold):
-            raise InputError(f"the threshold is {threshold}; it must be a finite number")
+    if threshold is not None and len(rows) > 1:
+        raise InputError("a threshold is in one scorer's units, so it cannot serve several scorers")
     methods = tuple(evaluate_method(scores, label, name, threshold) for label, name in rows.items())
 
     by_scorer = {method.scorer: method for method in methods}
@@ -60,7 +57,10 @@ def evaluate(
         for name in MEASURES
         if not scorer_named(name).lacks(scores)
     }
-    widths = {part.name: margins(scores, part) for part in (*scores.with_role("train"), scores.known)}
+    labelled = [
+        part for part in (*scores.with_role("train"), scores.known) if not is_absent(scores, part, "labels")
+    ]
+    widths = {part.name: margins(scores, part) for part in labelled}
     return Evaluation(
         scores=scores,
         settings=settings,
@@ -82,7 +82,7 @@ def table_rows(scores: Scores, scorers: Sequence[str] = ()) -> dict[str, str]:
     taken = set(scores.methods)
 
     def label(name: str) -> str:
-        title = scorer_named(name).title
+        title = scorer_for(scores, name).title
         if "method" in scores.run:
             title = f"{scores.run['method']} + {title}"
         return labels.get(name) or (f"{title} scorer" if title in taken else title)

@@ -1,10 +1,12 @@
 """One row of a results table: one scorer on one run's sets."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 import numpy as np
 
+from mpu_action.errors import InputError
 from mpu_action.evaluation.figures import KNOWN_FIGURES, OPEN_SET_FIGURES, Figures
 from mpu_action.evaluation.open_f1 import OpenF1, OpennessCurve
 from mpu_action.evaluation.optimisation import concordance
@@ -13,7 +15,8 @@ from mpu_action.evaluation.reliability import Reliability, reliability
 from mpu_action.evaluation.threshold_rule import ThresholdRule, threshold_rule
 from mpu_action.scoring.answers import Answers, has_dirichlet
 from mpu_action.scoring.dirichlet import uce_loss
-from mpu_action.scoring.scorer import outputs_of, scorer_named
+from mpu_action.scoring.recorded import scorer_for
+from mpu_action.scoring.scorer import outputs_of
 from mpu_action.scoring.scores import ScoredSet, Scores
 from mpu_action.scoring.thresholds import THRESHOLD_RULES
 
@@ -45,6 +48,7 @@ class ShiftResult:
 class MethodResult:
     label: str
     scorer: str
+    unit: str  # of the uncertainty and the threshold
     threshold: float | None  # unknown iff uncertainty > threshold
     threshold_from: ThresholdSource | None  # None: no decisions are made
     rule: ThresholdRule | None
@@ -62,14 +66,16 @@ class MethodResult:
 
 def evaluate_method(scores: Scores, label: str, scorer: str, threshold: float | None = None) -> MethodResult:
     """Evaluate one scorer. With no `threshold`, it finds one on the set that the run names, if any."""
-    fitted = scorer_named(scorer, scores.scorer_settings).fit(scores)
+    fitted = scorer_for(scores, scorer).fit(scores)
     known, unknown_sets = scores.known, scores.with_role("unknown")
     answers = {part.name: fitted.score(scores, part) for part in (known, *unknown_sets)}
 
     source: ThresholdSource | None = None
     reference = scores.with_role(scores.threshold_from)
     if threshold is not None:
-        source = "given"
+        if not (isinstance(threshold, Real) and np.isfinite(threshold)):
+            raise InputError(f"the threshold is {threshold}; it must be a finite number")
+        source, threshold = "given", float(threshold)
     elif fitted.decides:
         source = "scorer"
     elif reference and not fitted.lacks(scores, reference):
@@ -91,6 +97,7 @@ def evaluate_method(scores: Scores, label: str, scorer: str, threshold: float | 
     return MethodResult(
         label=label,
         scorer=scorer,
+        unit=fitted.unit,
         threshold=threshold,
         threshold_from=source,
         rule=threshold_rule(scores, fitted, source, threshold),

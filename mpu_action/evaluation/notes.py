@@ -6,8 +6,9 @@ from pathlib import PurePath
 import numpy as np
 
 from mpu_action.evaluation.method import MethodResult
+from mpu_action.evaluation.plain_arrays import is_absent, is_plain
 from mpu_action.evaluation.settings import Settings
-from mpu_action.scoring.scorer import STORED, scorer_named
+from mpu_action.scoring.recorded import RecordedScorer, scorer_for
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -23,8 +24,9 @@ def data_notes(scores: Scores) -> list[str]:
     if isinstance(warnings := scores.run.get("warnings"), list):
         notes += map(str, warnings)
     if any(part.is_cross_validated for part in scores.sets):
+        clip = "held-out clip" if scores.known.is_cross_validated else "training clip that set the threshold"
         notes.append(
-            "Each held-out clip was scored by a head trained without its recording, and each clip of a "
+            f"Each {clip} was scored by a head trained without its recording, and each clip of a "
             "left-out action by a head trained without that action."
         )
     return notes
@@ -32,12 +34,16 @@ def data_notes(scores: Scores) -> list[str]:
 
 def settings_notes(settings: Settings) -> list[str]:
     paper = settings.exclude and settings.exclude.upper()
-    return [f"The unknown classes that overlap UCF-101 by {paper}'s list are left out."] if paper else []
+    notes = [f"The unknown classes that overlap UCF-101 by {paper}'s list are left out."] if paper else []
+    if settings.clamp is not None:
+        clamp = "no clamp" if settings.clamp == np.inf else f"the clamp ±{settings.clamp:g}"
+        notes.append(f"Exp evidence is scored with {clamp}, whatever it was trained with.")
+    return notes
 
 
 def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
     """Notes on why some metrics are missing or misleading."""
-    notes = threshold_notes(methods) + rule_notes([scores], methods)
+    notes = scorer_notes(scores, methods) + rule_notes([scores], methods)
     if not scores.with_role("unknown"):
         notes.append("There is no unknown set, so there are only closed-set figures.")
     if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
@@ -45,10 +51,12 @@ def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
         others = [role for role in others if role != scores.threshold_from]
         cause = (
             "DEAR's files hold no threshold or training scores"
-            if scores.scorer == STORED
+            if scores.run.get("source") == "DEAR"
             else f"There are no {scores.threshold_from} scores to find a threshold on"
         )
         remedy = "--threshold T" + (f" or --threshold-from {others[0]}" if others else "")
+        if is_plain(scores) and not others:
+            remedy += ", or add calibration_logits or train_logits"
         notes.append(f'{cause}. For Open maF1, the thresholded "AUC" and the kept shares, give {remedy}.')
     return notes
 
@@ -69,7 +77,40 @@ def rule_notes(runs: Sequence[Scores], methods: Sequence[MethodResult]) -> list[
     return [note]
 
 
-def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
+def scorer_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
+    """Notes on what the methods' uncertainties and thresholds rest on."""
+    scorers = [scorer_for(scores, method.scorer) for method in methods]
+    notes = [
+        f"The plug-in for {', '.join(scorer.plugins)} is not imported, so {scorer.title} shows its "
+        "stored scores."
+        for scorer in scorers
+        if isinstance(scorer, RecordedScorer)
+    ]
+    if is_plain(scores):
+        reads_dirichlet = any("log_alpha" in scorer.reads for scorer in scorers)
+        notes += _plain_array_notes(scores, reads_dirichlet, any(method.rule for method in methods))
+    return notes + _threshold_notes(methods)
+
+
+def _plain_array_notes(scores: Scores, reads_dirichlet: bool, decides: bool) -> list[str]:
+    """What was assumed of a user's arrays."""
+    notes = [
+        f"The set {part.name!r} has no labels, so Open maF1 takes it for one class, which is not the papers' "
+        "figure; add unknown_labels."
+        for part in scores.with_role("unknown")
+        if decides and is_absent(scores, part, "labels")
+    ]
+    if reads_dirichlet and (evidence := scores.evidence):
+        note = f"The logits are read as a Dirichlet with α = {evidence.function}(logit) + {evidence.prior:g}"
+        if evidence.function == "exp" and evidence.clamp is not None:
+            share = (scores.known.outputs["logits"].max(axis=1) >= evidence.clamp).mean()
+            note += f", clamped to ±{evidence.clamp:g}, which {share:.0%} of the known samples reach"
+            note += "; --clamp none lifts that" if share else ""
+        notes.append(f"{note}.")
+    return notes
+
+
+def _threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
     """Warn of a given threshold outside the range of the scores, which likely belongs to another scorer."""
     notes = []
     for method in methods:
@@ -80,7 +121,7 @@ def threshold_notes(methods: Sequence[MethodResult]) -> list[str]:
             effect = "keeps" if method.threshold > values.max() else "rejects"
             notes.append(
                 f"The threshold {method.threshold:g} {effect} every sample: the scores of {method.label} "
-                f"({scorer_named(method.scorer).unit}) run from {values.min():.4g} to {values.max():.4g}."
+                f"({method.unit}) run from {values.min():.4g} to {values.max():.4g}."
             )
     return notes
 

@@ -22,6 +22,7 @@ class Run:
     name: str  # of its folder or file
     evaluation: Evaluation  # its sets keep their ids and labels, but not their bulky outputs
     fingerprints: dict[str, str]  # of the known and unknown sets, by name
+    notes: tuple[str, ...]  # on this run alone
 
 
 @dataclass(frozen=True, eq=False)

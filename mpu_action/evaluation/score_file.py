@@ -4,6 +4,7 @@ header                        UTF-8 JSON: format, version and every field that i
 sets/<n>/{ids,groups,labels}  of the header's n-th set
 sets/<n>/outputs/<name>       but for a cross-validated set's features, which are the train set's
 last_layer/<name>
+sets/<n>/outputs/recorded/    from version 2: the answers of plug-in scorers, as scoring/recorded.py has them
 folds                         from version 2, if any set is cross-validated
 """
 
@@ -18,9 +19,11 @@ from mpu_action.arrays import Arrays, add_prefix, read_arrays, strip_prefix
 from mpu_action.errors import InputError
 from mpu_action.evaluation.checks import check_scores
 from mpu_action.evaluation.dear_file import DEAR_KEYS, dear_scores
-from mpu_action.files import atomic_path
+from mpu_action.evaluation.plain_arrays import PLAIN_KEYS, are_plain_arrays, plain_scores
+from mpu_action.files import as_path, atomic_path, saved_path
 from mpu_action.formats import REPORT, VERSIONS, check_version, is_model_folder
 from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.recorded import with_recorded_answers
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 SCORES_NAME = "scores.npz"
@@ -32,11 +35,13 @@ _SET_FIELDS = ("name", "role", "class_names", "root", "official_size", "skipped"
 
 
 def save_scores(path: Path | str, scores: Scores) -> None:
+    scores = with_recorded_answers(scores)
     header = {
         "format": _FORMAT,
         "version": VERSIONS["score file"],
         **{name: getattr(scores, name) for name in _FIELDS},
         "evidence": scores.evidence and asdict(scores.evidence),
+        **({"recorded": scores.recorded} if scores.recorded else {}),
         "sets": [{name: getattr(part, name) for name in _SET_FIELDS} for part in scores.sets],
     }
     arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)}
@@ -56,15 +61,16 @@ def save_scores(path: Path | str, scores: Scores) -> None:
 
 def score_path(path: Path | str) -> Path:
     """The score file that `path` means: itself, or the one in a run's or a fitted model's folder."""
-    given = Path(path)
-    if is_model_folder(given) and not (given / SCORES_NAME).is_file():
-        if not (given / REPORT / SCORES_NAME).is_file():
+    given = as_path(path)
+    own, reported = saved_path(given / SCORES_NAME), saved_path(given / REPORT) / SCORES_NAME
+    if is_model_folder(given) and not own.is_file():
+        if not reported.is_file():
             raise InputError(
                 f"{given}: this model has no {REPORT}/{SCORES_NAME}, which `mpu-action fit` writes; for a "
                 "model from `test`, give the run's folder"
             )
-        return given / REPORT / SCORES_NAME
-    if given.is_dir() and not (given / SCORES_NAME).is_file():
+        return reported
+    if given.is_dir() and not own.is_file():
         runs = (pattern for pattern in _SUITE_FOLDERS if any(given.glob(f"{pattern}/{SCORES_NAME}")))
         below = next(runs, None)
         remedy = f"its runs are {given / below}" if below else "`mpu-action test` writes one"
@@ -73,30 +79,37 @@ def score_path(path: Path | str) -> Path:
         raise InputError(f"{given}: no such file or folder")
     if given.suffix == ".pth" and given.is_file():
         raise InputError(f"{given}: this is a checkpoint; `mpu-action test` makes a score file from it")
-    return given / SCORES_NAME if given.is_dir() else given
+    return own if given.is_dir() else given
 
 
 def load_scores(path: Path | str) -> Scores:
-    """Read our score file, a run folder that holds one, or one of DEAR's result files."""
+    """Read our score file, a run folder that holds one, one of DEAR's result files, or plain arrays."""
     file = score_path(path)
     arrays = read_arrays(file)
     try:
-        if "header" in arrays:
-            scores = _our_scores(file, arrays)
-        elif arrays.keys() & DEAR_KEYS:
-            scores = dear_scores(arrays, file.stem.removesuffix("_result"))
-        else:
-            raise InputError(
-                f"neither our score file nor DEAR's, which holds {', '.join(DEAR_KEYS)}; "
-                f"this holds {', '.join(list(arrays)[:8]) or 'no arrays'}"
-            )
-        check_scores(scores)
+        return scores_of(arrays, file.stem, file)
     except InputError as error:
         raise InputError(f"{file}: {str(error).removeprefix(f'{file}: ')}") from error
+
+
+def scores_of(arrays: Arrays, name: str | None, source: object = "the arrays") -> Scores:
+    """The checked scores that the arrays hold. `name` is for a method that they do not name themselves."""
+    if "header" in arrays:
+        scores = _our_scores(source, arrays)
+    elif arrays.keys() & DEAR_KEYS:
+        scores = dear_scores(arrays, (name or "DEAR").removesuffix("_result"))
+    elif are_plain_arrays(arrays):
+        scores = plain_scores(arrays, name)
+    else:
+        raise InputError(
+            f"neither our score file nor DEAR's, which holds {', '.join(DEAR_KEYS)}, nor plain arrays, "
+            f"which are {', '.join(PLAIN_KEYS)}; this holds {', '.join(list(arrays)[:8]) or 'no arrays'}"
+        )
+    check_scores(scores)
     return scores
 
 
-def _our_scores(file: Path, arrays: Arrays) -> Scores:
+def _our_scores(file: object, arrays: Arrays) -> Scores:
     try:
         header = json.loads(arrays["header"].tobytes())
         if header["format"] != _FORMAT:
@@ -133,6 +146,7 @@ def _our_scores(file: Path, arrays: Arrays) -> Scores:
             protocol=header["protocol"],
             run=dict(header["run"]),
             scorer_settings=dict(header.get("scorer_settings", {})),
+            recorded=dict(header.get("recorded", {})),
             folds=arrays.get("folds"),
         )
     except KeyError as error:

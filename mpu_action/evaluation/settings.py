@@ -1,6 +1,7 @@
 """Evaluating a run under other settings than it was tested with, which needs no new inference."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -19,6 +20,12 @@ class Settings:
     exclude: str | None = None  # a key of OVERLAPS
     clamp: float | None = None  # infinity for no clamp
 
+    def __post_init__(self) -> None:
+        if self.threshold_from not in (None, "train", "calibration"):
+            raise InputError(f"threshold_from is {self.threshold_from!r}; choose train or calibration")
+        if self.keep is not None and not (isinstance(self.keep, Real) and 0 < self.keep <= 1):
+            raise InputError(f"keep is {self.keep!r}; it must be above 0 and at most 1, such as 0.95")
+
     def apply(self, scores: Scores) -> Scores:
         if self.threshold_from is not None or self.keep is not None:
             source = self.threshold_from or scores.threshold_from
@@ -28,17 +35,19 @@ class Settings:
                 scores, threshold_from=source, keep=scores.keep if self.keep is None else self.keep
             )
         if self.clamp is not None:
-            if (
-                scores.evidence is None
-                or scores.evidence.function != "exp"
-                or "log_alpha" in scores.known.outputs
-            ):
+            if scores.evidence is None or not takes_clamp(scores):
                 raise InputError("the clamp applies to the logits of exp evidence, and it holds none")
             evidence = replace(scores.evidence, clamp=None if self.clamp == np.inf else self.clamp)
             scores = replace(scores, evidence=evidence)
         if self.exclude is not None:
             scores = _without_overlap(scores, self.exclude)
         return scores
+
+
+def takes_clamp(scores: Scores) -> bool:
+    """Whether the run's Dirichlet is worked out from logits by exp evidence."""
+    is_exp = scores.evidence is not None and scores.evidence.function == "exp"
+    return is_exp and "log_alpha" not in scores.known.outputs
 
 
 def _without_overlap(scores: Scores, paper: str) -> Scores:

@@ -10,7 +10,7 @@ from mpu_action.evaluation.comparison import Benchmark, compare
 from mpu_action.evaluation.evaluate import Evaluation, evaluate
 from mpu_action.evaluation.figures import FIGURES
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.files import set_aside, write_text
+from mpu_action.files import final_path, replacing, write_text
 from mpu_action.formats import VERSIONS
 from mpu_action.report.tables import Table, as_text
 from mpu_action.report.tables_comparison import benchmark_tables, paper_table
@@ -44,10 +44,11 @@ def write_evaluation(evaluation: Evaluation, out_dir: Path) -> str:
     from mpu_action.report.run_page import write_run_page  # matplotlib loads only when files are wanted
 
     text = evaluation_text(evaluation)
-    write_text(out_dir / "metrics.json", metrics_json(evaluation) + "\n")
-    write_text(out_dir / "summary.txt", text + "\n")
-    write_run_page(evaluation, out_dir)
-    return f"{text}\n\nSaved in {out_dir}: {', '.join(RESULT_NAMES)}"
+    with replacing(out_dir, RESULT_NAMES) as new:
+        write_text(new / "metrics.json", metrics_json(evaluation) + "\n")
+        write_text(new / "summary.txt", text + "\n")
+        write_run_page(evaluation, new)
+    return f"{text}\n\nSaved in {final_path(out_dir)}: {', '.join(RESULT_NAMES)}"
 
 
 def write_comparison(paths: Sequence[Path | str], out_dir: Path) -> str:
@@ -72,10 +73,10 @@ def save_comparison(benchmarks: Sequence[Benchmark], out_dir: Path, layout: Layo
         "leaders.csv": as_csv(difference_records(benchmarks, leads=True)),
     }
     names = (*contents, *_PAGE_NAMES)
-    set_aside(out_dir, names)
-    for name, content in contents.items():
-        write_text(out_dir / name, content)
-    write_comparison_page(benchmarks, out_dir)
+    with replacing(out_dir, names) as new:
+        for name, content in contents.items():
+            write_text(new / name, content)
+        write_comparison_page(benchmarks, new)
     return f"{text}\n\nSaved in {out_dir}: {', '.join(names)}"
 
 

@@ -11,7 +11,6 @@ from mpu_action.evaluation.method import MethodResult, OpenSetResult
 from mpu_action.evaluation.threshold_rule import KINDS, ThresholdRule
 from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.report.tables import MISSING, Table, as_text, number
-from mpu_action.scoring.scorer import scorer_named
 from mpu_action.text import printable
 
 RULE_TITLE = "Threshold rule"
@@ -139,7 +138,7 @@ def _threshold_table(evaluation: Evaluation) -> Table:
             *(number(method.figures[key]) for key in _KEPT_COLUMNS),
             *(number(each.figures["unknown_rejected"]) for each in method.unknown.values()),
             _threshold_text(method),
-            "decides by itself" if method.threshold is None else scorer_named(method.scorer).unit,
+            "decides by itself" if method.threshold is None else method.unit,
         )
         for method in deciding
     )

@@ -51,6 +51,10 @@ class Fusion(Scorer):
     def cross_fitted_share(self) -> float:
         return float(np.mean([scorer.cross_fitted_share for scorer in self.scorers]))
 
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        return tuple(name for scorer in self.scorers for name in scorer.plugins)
+
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
         return next(filter(None, (scorer.missing(scores, part) for scorer in self.scorers)), None)
 

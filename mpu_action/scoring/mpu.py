@@ -8,10 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
+def mpu_confidence(log_alpha: ArrayLike) -> np.ndarray:
+    """MPU itself, K·max α − S, (N,), from log α (N, K). Higher is more confident."""
+    return np.exp(_log_mpu(log_alpha))
+
+
 def mpu(log_alpha: ArrayLike) -> np.ndarray:
     """The uncertainty −log(1 + MPU), (N,), from log α (N, K). It is finite even where α would overflow."""
+    return 0.0 - np.logaddexp(0, _log_mpu(log_alpha))
+
+
+def _log_mpu(log_alpha: ArrayLike) -> np.ndarray:
     values = np.asarray(log_alpha, dtype=np.float64)
     top = values.max(axis=-1)
     relative_margin = -np.expm1(values - top[..., None]).sum(axis=-1)
     with np.errstate(divide="ignore"):
-        return 0.0 - np.logaddexp(0, top + np.log(relative_margin))
+        return top + np.log(relative_margin)

@@ -1,5 +1,6 @@
 """The scorer interface, and the one registry that every command takes its scorers from."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from mpu_action.arrays import Arrays
 from mpu_action.errors import InputError
 from mpu_action.scoring.answers import Answers, classify, has_dirichlet, with_dirichlet
 from mpu_action.scoring.folds import group_folds, match_quantiles
+from mpu_action.scoring.registering import IMPORT_HINT, is_plugin, register
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 _Rows = np.ndarray | slice
@@ -21,13 +23,13 @@ _ALL = slice(None)
 class Scorer(ABC):
     """Turns a head's outputs into an uncertainty: higher is more likely unknown.
 
-    A sub-class gives its name, title and unit, names the outputs that it needs, and implements `uncertainty`
-    and perhaps `learn`. Any dataclass fields that it adds are its settings, and hold JSON values.
+    A sub-class gives its name, names the outputs that it needs, and implements `uncertainty` and perhaps
+    `learn`. Any dataclass fields that it adds are its settings, and hold JSON values.
     """
 
     name: ClassVar[str]
-    title: ClassVar[str]
-    unit: ClassVar[str]  # what its uncertainty, and so its threshold, is
+    title: ClassVar[str]  # in tables; by default the name
+    unit: ClassVar[str] = "uncertainty"  # what its uncertainty, and so its threshold, is
     reads: ClassVar[tuple[str, ...]] = ()  # those of `ScoredSet.outputs` that `uncertainty` needs
     learns_from: ClassVar[tuple[str, ...]] = ()  # those of the train set that `learn` needs
     cross_fits: ClassVar[bool] = True  # it scores a training sample by a fit without that recording
@@ -51,6 +53,11 @@ class Scorer(ABC):
     def cross_fitted_share(self) -> float:
         """How much of a training sample's uncertainty comes from fits without it: 0, 1 or in between."""
         return float(bool(self.learns_from) and self.cross_fits)
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """The names of the scorers from outside the package that it cannot work without."""
+        return (self.name,) if is_plugin(type(self)) else ()
 
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
         """What it needs to score this set and the run does not hold, or None."""
@@ -82,7 +89,8 @@ class Scorer(ABC):
         uncertainty = self.held_out_uncertainty(scores, part)
         if part.role == "unknown" and part.is_cross_validated:  # its heads knew fewer classes
             (reference,) = scores.with_role("reference")
-            scales = (self.held_out_uncertainty(scores, each) for each in (reference, scores.known))
+            target = (*scores.with_role("calibration"), scores.known)[0]  # the set that gives the threshold
+            scales = (self.held_out_uncertainty(scores, each) for each in (reference, target))
             uncertainty = match_quantiles(uncertainty, *scales)
         return self.answers(outputs_of(scores, part), uncertainty)
 
@@ -92,7 +100,21 @@ class Scorer(ABC):
             return self._once(scores, "folds", lambda: self._cross_validated(scores))[part.name]
         if part.role == "train" and self.cross_fitted_share:
             return self._once(scores, "train", lambda: self._cross_fitted(scores, part))
-        return self.uncertainty(outputs_of(scores, part))
+        return self._checked_uncertainty(outputs_of(scores, part))
+
+    def _checked_uncertainty(self, outputs: Arrays) -> np.ndarray:
+        uncertainty = self.uncertainty(outputs)
+        if not self.plugins:
+            return uncertainty
+        uncertainty, count = np.asarray(uncertainty), len(next(iter(outputs.values())))
+        if uncertainty.shape != (count,) or uncertainty.dtype.kind not in "fiu":
+            raise InputError(
+                f"the scorer {self.name!r} gave {uncertainty.dtype} of shape {uncertainty.shape} for {count} "
+                "samples; `uncertainty` must return one number for each"
+            )
+        if wrong := (~np.isfinite(uncertainty)).sum():
+            raise InputError(f"the scorer {self.name!r} gave NaN or infinity for {wrong} of {count} samples")
+        return uncertainty.astype(np.float64)
 
     def _fitted(
         self, scores: Scores, rows: _Rows = _ALL, classes: _Rows = _ALL, centre: Any = None
@@ -102,13 +124,14 @@ class Scorer(ABC):
         (train,) = scores.with_role("train")
         layer = {name: values[classes] for name, values in scores.last_layer.items()}
         samples = {**outputs_of(scores, train, rows, classes, centre), "labels": train.labels[rows]}
-        return replace(self, state=self.learn(samples | layer))
+        state = self.learn(samples | layer)
+        return replace(self, state=_checked_state(self.name, state) if self.plugins else state)
 
     def _cross_fitted(self, scores: Scores, train: ScoredSet) -> np.ndarray:
         folds, uncertainty = group_folds(train.groups, train.labels), np.empty(len(train.ids))
         for fold in np.unique(folds):
             out = folds == fold
-            uncertainty[out] = self._fitted(scores, ~out).uncertainty(outputs_of(scores, train, out))
+            uncertainty[out] = self._fitted(scores, ~out)._checked_uncertainty(outputs_of(scores, train, out))
         return uncertainty
 
     def _cross_validated(self, scores: Scores) -> Arrays:
@@ -124,7 +147,9 @@ class Scorer(ABC):
             fitted = self._fitted(scores, rows, classes, centre)
             for part in parts:
                 if (out := part.outputs["fold"] == fold).any():
-                    found[part.name][out] = fitted.uncertainty(outputs_of(scores, part, out, classes, centre))
+                    found[part.name][out] = fitted._checked_uncertainty(
+                        outputs_of(scores, part, out, classes, centre)
+                    )
         return found
 
     def _once(self, scores: Scores, step: str, compute: Callable[[], Any]) -> Any:
@@ -133,19 +158,41 @@ class Scorer(ABC):
         return scores.memo[key]
 
 
+def _checked_state(name: str, state: Any) -> Arrays:
+    """What a plug-in learnt, as the arrays that a saved model gives back."""
+    arrays = {key: np.asarray(value) for key, value in state.items()} if isinstance(state, Mapping) else None
+    if arrays is None or not all(isinstance(key, str) and arrays[key].dtype.kind in "fiub" for key in arrays):
+        raise InputError(
+            f"the scorer {name!r} must return a dict of numeric arrays from `learn`, to be saved"
+        )
+    return arrays
+
+
+ALL_SCORERS = "all"
 SCORERS: dict[str, type[Scorer]] = {}
 _Class = TypeVar("_Class", bound=type[Scorer])
 
 
 def register_scorer(scorer: _Class) -> _Class:
     """A class decorator that offers a scorer to all commands, under its name."""
-    if SCORERS.setdefault(scorer.name, scorer) is not scorer:
-        raise InputError(f"there is already a scorer named {scorer.name!r}")
+    name = getattr(scorer, "name", None)
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z0-9_.+-]+", name)):
+        raise InputError(f"{scorer.__name__} needs a `name` of small letters, digits and _.+-, not {name!r}")
+    if name in (ALL_SCORERS, *UNLISTED_SCORERS):
+        raise InputError(f"the name {name!r} is reserved; give the scorer {scorer.__name__} another")
+    for needs in ("reads", "learns_from"):
+        if isinstance(output := getattr(scorer, needs, ()), str):
+            raise InputError(f'{scorer.__name__}.{needs} must be a tuple, as in ("{output}",)')
+    if getattr(scorer, "learn", Scorer.learn) is not Scorer.learn and not scorer.learns_from:
+        raise InputError(f'{scorer.__name__} has `learn`, so it needs `learns_from`, such as ("features",)')
+    register(SCORERS, name, scorer, Scorer)
+    if "title" not in vars(scorer):
+        scorer.title = name
     return scorer
 
 
 class _Stored(Scorer):
-    """DEAR's result files come scored already. No model of ours can name this scorer."""
+    """DEAR's result files and some users' arrays come scored already. No model can name this scorer."""
 
     name, title, unit = "stored", "Stored", "the model's own uncertainty"
     reads = ("uncertainty",)
@@ -162,17 +209,11 @@ UNLISTED_SCORERS: dict[str, type[Scorer]] = {STORED: _Stored}
 def scorer_named(name: str, scorer_settings: Mapping[str, Any] | None = None) -> Scorer:
     """A scorer that is not yet fitted, with the settings that `scorer_settings` holds under its name."""
     if (scorer := SCORERS.get(name) or UNLISTED_SCORERS.get(name)) is None:
-        raise InputError(f"there is no scorer {name!r}; choose from {', '.join(SCORERS)}")
+        raise InputError(f"there is no scorer {name!r}; choose from {', '.join(SCORERS)}. {IMPORT_HINT}")
     try:
         return scorer(**(scorer_settings or {}).get(name, {}))
     except (TypeError, ValueError) as error:
         raise InputError(f"the settings of the scorer {name!r} are wrong: {error}") from None
-
-
-def applicable_scorers(scores: Scores) -> list[str]:
-    """The names of all scorers that have what they need."""
-    names = (STORED, *SCORERS)
-    return [name for name in names if not scorer_named(name, scores.scorer_settings).lacks(scores)]
 
 
 def outputs_of(
@@ -192,7 +233,7 @@ def outputs_of(
 def _missing_output(names: Iterable[str], scores: Scores, part: ScoredSet) -> str | None:
     for name in names:
         if name == "log_alpha" and not has_dirichlet(scores, part):
-            if "uncertainty" in part.outputs:
+            if "prediction" in part.outputs:
                 return "every class's α, and DEAR's files hold only the largest and the sum"
             return "a Dirichlet, and this model is not evidential"
         if name != "log_alpha" and name not in part.outputs:

@@ -20,7 +20,7 @@ from mpu_action.scoring.scores import ScoredSet, Scores
 
 def _register_formula(name: str, title: str, unit: str, output: str, formula: Callable[[Any], Any]) -> None:
     """Register a scorer that learns nothing, and is a function of one output."""
-    members = {"name": name, "title": title, "unit": unit, "reads": (output,)}
+    members = {"name": name, "title": title, "unit": unit, "reads": (output,), "__module__": __name__}
     register_scorer(
         type(title, (Scorer,), {**members, "uncertainty": lambda _, given: formula(given[output])})
     )
@@ -32,7 +32,7 @@ class _SummaryMeasure(Scorer):
     reads = ("log_alpha",)
 
     def missing(self, scores: Scores, part: ScoredSet) -> str | None:
-        if "uncertainty" not in part.outputs:
+        if "prediction" not in part.outputs:
             return super().missing(scores, part)
         # Nothing in those files marks an evidential model. But every α is at least 1, which leaves the
         # largest between S/K and S − (K − 1).

@@ -25,6 +25,7 @@ class ScoredSet:
         pass_probabilities (N, P, K): the same, for each of P stochastic passes
         log_alpha (N, K): from heads that give a Dirichlet without logits
         kernel (N, K): similarity to each class's centroid
+        uncertainty (N,): a score that the user worked out
     A set read from one of DEAR's result files has only prediction, confidence and uncertainty, each (N,).
     A cross-validated set consists of training samples, each scored by a head that had not seen it, and adds:
         train_row (N,): the sample's row in the train set, whose features it shares
@@ -69,6 +70,8 @@ class Scores:
     protocol: Literal["video", "image"] = "video"  # which papers' tables this run compares with
     run: dict[str, Any] = field(default_factory=dict)  # JSON values: config name, seed, checkpoint and so on
     scorer_settings: dict[str, Any] = field(default_factory=dict)  # by scorer, such as fusion's terms
+    # By scorer: how to show the answers that the sets' outputs hold of it, if its plug-in is not imported.
+    recorded: dict[str, Any] = field(default_factory=dict)
     folds: np.ndarray | None = None  # (F, N) bool: the train samples that each fold's head learnt from
     # What scorers have worked out from these scores, since fitting one can take minutes.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)

@@ -272,3 +272,12 @@ def test_the_leader_is_tested_against_the_runner_up(compared):
     assert sorted(each.p_holm for each in two.leads) == pytest.approx(
         sorted(holm([each.p for each in two.leads]))
     )
+
+
+def test_a_clamp_passes_over_runs_without_exp_evidence(compared):
+    uce, lifted = synthetic_scores(methods={"UCE": "mpu"}), Settings(clamp=np.inf)
+    rows = compared(energy_run(0), uce, settings=lifted, resamples=0).rows
+    expected = [auroc_of(energy_run(0)), auroc_of(lifted.apply(uce))]
+    assert [row.estimates[AUROC].mean for row in rows] == expected and expected[1] != auroc_of(uce)
+    with pytest.raises(InputError, match="no run holds any"):
+        compared(energy_run(0), settings=lifted)

@@ -3,6 +3,7 @@ import io
 from dataclasses import replace
 
 import pytest
+from latex import compile_latex
 from synthetic_scores import UCE_ROWS, synthetic_scores
 
 from mpu_action.cli.main import main
@@ -11,12 +12,17 @@ from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
 from mpu_action.report.results import write_comparison
 from mpu_action.report.tables import Table, as_text
-from mpu_action.report.tables_comparison import benchmark_tables
+from mpu_action.report.tables_comparison import benchmark_tables, paper_table
 from mpu_action.report.tables_formats import as_csv, as_latex, as_markdown
 from mpu_action.report.tables_records import figure_records
 from mpu_action.report.text import evaluation_text
 
 AWKWARD = '=[a]_b|c & <i>50%</i> "$x"\n\\end'
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    monkeypatch.setattr("mpu_action.report.comparison_page.write_comparison_page", lambda *_: None)
 
 
 def image_run(dataset, method, seed):
@@ -116,3 +122,66 @@ def test_the_text_opens_with_counts_and_names_each_convention():
     assert text.splitlines()[1].startswith(f"Of 96 unknown clips, {caught} (")
     assert "balanced accuracy at the threshold" in text and "95% of the 96 training samples" in text
     assert "\nblur 1 " in text
+
+
+def test_thresholded_figures_stand_beside_their_rule_and_kept_share(tmp_path):
+    scores = synthetic_scores(methods={"MPU": "mpu", "VoE": "voe", "KNN": "knn"})
+    (benchmark,) = compare(saved(tmp_path, [scores]), resamples=100)
+    main_table, _, differences, leads, _ = benchmark_tables(benchmark)
+    kept = [f"{method.figures['known_kept']:.2f}" for method in evaluate(scores).methods]
+    assert main_table.header[1:5] == ("Open maF1", 'Thresholded "AUC"', "Known kept", "Threshold rule")
+    assert [row[3:5] for row in main_table.rows] == list(
+        zip(kept, ["train 95%", "train 95%", "cross-fitted 95%"], strict=True)
+    )
+    assert not {(2, 1), (2, 2)} & main_table.best
+    assert ["(other rule)" in cell for cell in differences.rows[1][1:]] == [True, True, False, False, False]
+    assert sorted(leads.rows[0][1:3]) == ["MPU", "VoE"] and "the rule train 95%" in leads.notes[1]
+    assert paper_table(benchmark, ["open_maf1"]).header[1:] == ("Open maF1", "Known kept", "Threshold rule")
+    assert "cross-fitted 95%" in evaluation_text(evaluate(scores))
+
+
+def test_class_splits_in_the_table_and_the_csv(tmp_path, no_page):
+    runs = [
+        synthetic_scores(split, methods={"A": "mpu"}, run={"config": "A", "seed": 0, "class_split": split})
+        for split in (0, 1)
+    ]
+    text = write_comparison(saved(tmp_path, runs), tmp_path)
+    first, second = (evaluate(run).main.figures_against()["auroc"] for run in runs)
+    std = abs(first - second) / 2**0.5
+    assert f"{(first + second) / 2:.2f} ± {std:.2f}" in text and "deviation over class splits" in text
+    (row,) = csv.DictReader((tmp_path / "comparison.csv").read_text(encoding="utf-8").splitlines())
+    assert (row["splits"], row["seeds"], row["auroc_seed_std"]) == ("2", "1", "")
+    assert float(row["auroc_split_std"]) == pytest.approx(std, abs=1e-3)
+
+
+def test_chosen_columns_a_caption_and_a_label_compile(tmp_path, no_page):
+    name = AWKWARD + " α–Λ cafe\u0301 *x --y ~^{#}`"
+    scores = synthetic_scores(unknown=("HMDB_51", "M&T"), methods={name: "mpu", "[b]": "energy", "*": "knn"})
+    options = ["--columns", "accuracy, AUROC,fpr95", "--columns", "open_maf1:M&T", "--resamples", "100"]
+    options += ["--caption", f"Top 5% of {name}", "--label", "tab:main_1", "--out", str(tmp_path)]
+    assert main(["compare", *map(str, saved(tmp_path, [scores])), *options]) == 0
+    lines = (tmp_path / "table.tex").read_text("utf-8").splitlines()
+    header = r"Method & Accuracy & AUROC & FPR95 & AUROC & FPR95 & Open maF1 & Known kept & Threshold rule \\"
+    assert lines[lines.index(header) - 1] == r"\cmidrule(lr){3-4} \cmidrule(lr){5-7}"
+    fpr = min(method.unknown["HMDB_51"].figures["fpr95"] for method in evaluate(scores).methods)
+    assert rf"\textbf{{{fpr:.2f}}}" in [line.split(" & ")[3] for line in lines[-6:-3]]
+    assert r"\caption{Top 5\% of ={[}a]" in "".join(lines)
+    assert r"\newlabel{tab:main_1}{{1}" in compile_latex(tmp_path, "table.tex", "comparison.tex")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--columns", "aurox"], "there is no column 'aurox'; choose from accuracy"),
+        (["--columns", "auroc:MiT"], "no unknown set 'MiT'; it has unknown"),
+        (["--columns", "accuracy:unknown"], "does not depend on an unknown set"),
+        (["--columns", "consistency", "--out", "out"], "has the figure consistency"),
+        (["--label", "a}b", "--out", "out"], "may hold only ASCII letters"),
+        (["--caption", "Mine"], "add --out"),
+    ],
+)
+def test_wrong_choices_for_the_table(tmp_path, monkeypatch, capsys, options, cause):
+    monkeypatch.chdir(tmp_path)
+    save_scores("a.npz", synthetic_scores(evidence=None, methods={"A": "energy"}))
+    assert main(["compare", "a.npz", "--resamples", "0", *options]) == 1
+    assert cause in capsys.readouterr().err and not (tmp_path / "out").exists()

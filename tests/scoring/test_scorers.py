@@ -12,7 +12,8 @@ from mpu_action.errors import InputError
 from mpu_action.evaluation.method import evaluate_method
 from mpu_action.scoring import probabilities
 from mpu_action.scoring.folds import group_folds, match_quantiles
-from mpu_action.scoring.scorer import SCORERS, applicable_scorers, outputs_of, scorer_named
+from mpu_action.scoring.recorded import applicable_scorers
+from mpu_action.scoring.scorer import SCORERS, outputs_of, scorer_named
 from mpu_action.scoring.thresholds import dear_threshold
 
 SCORES = synthetic_scores(noise=0.4)
@@ -27,14 +28,18 @@ def without(scores, *roles):
     return replace(scores, sets=tuple(part for part in scores.sets if part.role not in roles))
 
 
-def holding(outputs, **fields):
-    sets = tuple(replace(part, outputs=outputs(part.outputs)) for part in SCORES.sets)
-    return replace(SCORES, sets=sets, **fields)
+def holding(outputs, scores=SCORES, **fields):
+    sets = tuple(replace(part, outputs=outputs(part.outputs)) for part in scores.sets)
+    return replace(scores, sets=sets, **fields)
+
+
+def with_embeddings(scores):
+    return holding(lambda outputs: outputs | {"embeddings": outputs["features"]}, scores)
 
 
 @pytest.mark.parametrize("name", [name for name in SCORERS if name != "kernel"])
 def test_unknown_samples_are_the_more_uncertain(name):
-    scores = synthetic_scores(size=800, noise=0.4)
+    scores = with_embeddings(synthetic_scores(size=800, noise=0.4))
     score = fitted(name, scores)
     known, unknown = score(scores.known), score(scores.with_role("unknown")[0])
     assert roc_auc_score(np.repeat([0, 1], 800), np.append(known.uncertainty, unknown.uncertainty)) > 0.7
@@ -103,10 +108,11 @@ def test_wrong_terms_are_explained(terms, cause):
 
 @pytest.mark.parametrize("name", [name for name in SCORERS if name != "kernel"])
 def test_a_scorer_is_restored_from_its_saved_state(name):
-    state = scorer_named(name).fit(SCORES).state
+    scores = with_embeddings(SCORES)
+    state = scorer_named(name).fit(scores).state
     stored = load(save({key: np.require(values, requirements="C") for key, values in state.items()}))
-    restored = replace(scorer_named(name), state=stored).uncertainty(outputs_of(SCORES, SCORES.known))
-    assert (restored == fitted(name, SCORES)(SCORES.known).uncertainty).all()
+    restored = replace(scorer_named(name), state=stored).uncertainty(outputs_of(scores, scores.known))
+    assert (restored == fitted(name, scores)(scores.known).uncertainty).all()
 
 
 @pytest.mark.parametrize(

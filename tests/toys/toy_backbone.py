@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from mpu_action.backbones.base import Backbone, register_backbone
-from mpu_action.video.clips import spread_evenly
+from mpu_action.backbones import Backbone, register_backbone
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,8 @@ class ToyBackbone(Backbone[ToySettings]):
         )
 
     def network_inputs(self, clip):
-        numbers, side = spread_evenly(clip.frame_count, self.settings.frames), self.settings.side
+        numbers = np.linspace(0, clip.frame_count - 1, self.settings.frames).round().astype(int)
+        side = self.settings.side
         return {"frames": clip.read(numbers.tolist(), short_side=side)[:, :side, :side].copy()}
 
     def build_network(self):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpu_action.scoring.scorer import Scorer, register_scorer
+from mpu_action.scoring import Scorer, register_scorer
 
 
 @register_scorer
