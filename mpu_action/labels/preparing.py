@@ -70,7 +70,7 @@ class Preparation:
         return pool
 
     def named(self, pool: Pool, unknown_classes: Sequence[str]) -> PreparedDataset:
-        dataset = self._completed(pool.task(pool.classes_named(unknown_classes)), "left-out classes")
+        dataset = self._completed(pool.task(pool.classes_named(unknown_classes)), "left-out")
         if not dataset.unknown_classes:
             self.note(
                 "There is no unknown set, so a test gives closed-set figures only. For one, give "
@@ -89,7 +89,7 @@ class Preparation:
                 self.note(
                     f"The seeds {same[0]} and {seed} draw the same classes, so that split counts twice."
                 )
-            datasets[seed] = self._completed(dataset, "left-out classes")
+            datasets[seed] = self._completed(dataset, "left-out")
         return datasets
 
     @cached_property

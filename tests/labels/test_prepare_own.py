@@ -123,7 +123,7 @@ def test_named_unknown_sets_join_new_and_existing_lists(prepare):
     write("mit/cook/a.mp4", "mit/row/b.mp4", "street/c.mp4", "street/d.mp4")
     prepare("videos", "--unknown-classes", "Wave", "--unknown", "MiT v2=mit")
     first = load_prepared("out")
-    assert first.unknown_classes == {"left-out classes": ["wave"], "MiT v2": ["cook", "row"]}
+    assert first.unknown_classes == {"left-out": ["wave"], "MiT v2": ["cook", "row"]}
     prepare("out", "--unknown", "street", out="more")
     assert [each[:2] for each in clips("more", "street")] == [("c.mp4", "unknown"), ("d.mp4", "unknown")]
     assert all(clips("more", name) == clips("out", name) for name in first.lists)

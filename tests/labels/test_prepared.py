@@ -46,7 +46,7 @@ def test_accents_may_be_stored_whole_or_in_parts(folder, listed, on_disk):
 
 def test_a_stored_folder_of_version_2():
     dataset = load_prepared(Path(__file__).parents[1] / "fixtures/prepared_v2")
-    assert dataset.unknown_classes == {"left-out classes": ["down"], "street": ["unknown"]}
+    assert dataset.unknown_classes == {"left-out": ["down"], "street": ["unknown"]}
     assert dataset.class_split == ClassSplit(3, "sample")
     assert {
         name: [(clip.label, clip.group) for clip in each.clips] for name, each in dataset.lists.items()
@@ -54,7 +54,7 @@ def test_a_stored_folder_of_version_2():
         "train": [(0, "ann"), (0, "bo"), (1, "ann"), (1, "bo")],
         "calibration": [(0, ""), (1, "")],
         "known": [(0, "cy"), (1, "cy")],
-        "left-out classes": [(0, ""), (0, "")],
+        "left-out": [(0, ""), (0, "")],
         "street": [(0, "")],
     }
     assert all((each.root / clip.path).is_file() for each in dataset.lists.values() for clip in each.clips)
