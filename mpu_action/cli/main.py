@@ -9,6 +9,7 @@ from mpu_action import __version__
 from mpu_action.allocator import reuse_freed_memory
 from mpu_action.cli.plugins import add_import, import_plugins
 from mpu_action.errors import InputError
+from mpu_action.progress import log_on_stderr
 
 # Each is a module here with HELP, add_arguments(parser) and run(args), which may return an exit status.
 COMMANDS = (
@@ -48,9 +49,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     reuse_freed_memory()
     try:
-        import_plugins(argv)
-        args = build_parser().parse_args(argv)
-        return args.run(args) or 0
+        with log_on_stderr():
+            import_plugins(argv)
+            args = build_parser().parse_args(argv)
+            return args.run(args) or 0
     except BrokenPipeError:  # as in `mpu-action ... | head`
         return 141
     except (InputError, OSError) as error:

@@ -40,9 +40,15 @@ def benchmark_tables(benchmark: Benchmark, columns: Sequence[str] = ()) -> list[
         tables = [_image_table(benchmark), _image_auroc_table(benchmark)]
         if benchmark.dataset == "cifar100":
             tables = [*_measure_tables(benchmark), *tables]
-    for table in (_interval_table, _difference_table, _lead_table, _claims_table):
-        tables.append(table(benchmark))
+    several = benchmark.protocol == "video" and len(benchmark.unknown_sets) > 1  # too wide for one table
+    views = [_against(benchmark, name) for name in benchmark.unknown_sets] if several else [benchmark]
+    tables += [*map(_interval_table, views), *map(_difference_table, views)]
+    tables += [_lead_table(benchmark), _claims_table(benchmark)]
     return [table for table in tables if table.rows and len(table.header) > 1]
+
+
+def _against(benchmark: Benchmark, unknown_set: str) -> Benchmark:
+    return replace(benchmark, name=f"{benchmark.name} → {unknown_set}", unknown_sets=(unknown_set,))
 
 
 def paper_table(benchmark: Benchmark, columns: Sequence[str] = ()) -> Table:

@@ -63,6 +63,8 @@ def as_latex(table: Table, label: str | None = None) -> str:
             r"\centering",
             rf"\caption{{{latex_text(table.title)}}}",
             *([] if label is None else [rf"\label{{{label}}}"]),
+            r"\providecommand{\resizebox}[3]{#3}% With graphicx, a table that is too wide shrinks to fit.",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
             *_latex_spans(table.spans),
@@ -70,7 +72,7 @@ def as_latex(table: Table, label: str | None = None) -> str:
             r"\midrule",
             *rows,
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
     )

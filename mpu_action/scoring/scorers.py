@@ -14,16 +14,18 @@ from mpu_action.scoring.answers import Answers, probabilities_of
 from mpu_action.scoring.features import Mahalanobis, NearestNeighbours, RelativeMahalanobis, fdbd
 from mpu_action.scoring.mpu import mpu
 from mpu_action.scoring.openmax import OpenMax
-from mpu_action.scoring.scorer import Scorer, register_scorer
+from mpu_action.scoring.scorer import Scorer, register_scorer, scorer_named
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
 def _register_formula(name: str, title: str, unit: str, output: str, formula: Callable[[Any], Any]) -> None:
     """Register a scorer that learns nothing, and is a function of one output."""
     members = {"name": name, "title": title, "unit": unit, "reads": (output,), "__module__": __name__}
-    register_scorer(
-        type(title, (Scorer,), {**members, "uncertainty": lambda _, given: formula(given[output])})
-    )
+    methods = {
+        "uncertainty": lambda _, given: formula(given[output]),
+        "__reduce__": lambda _: (scorer_named, (name,)),  # pickle cannot find the class by its name
+    }
+    register_scorer(type(title, (Scorer,), {**members, **methods}))
 
 
 class _SummaryMeasure(Scorer):
