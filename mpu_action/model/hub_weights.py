@@ -15,4 +15,6 @@ def read_hub_weights(source: str) -> Checkpoint:
     if (backbone := VideoTransformerBackbone.from_name(source.removeprefix(HUB_PREFIX))) is None:
         raise InputError(f"{source}: this is neither a model's name on Hugging Face nor its folder")
     weights = strip_prefix("model.", backbone.weights)
-    return Checkpoint(source, {}, {f"backbone.{key}": torch.from_numpy(each) for key, each in weights.items()})
+    return Checkpoint(
+        source, {}, {f"backbone.{key}": torch.from_numpy(each) for key, each in weights.items()}
+    )
