@@ -27,7 +27,7 @@ def task_clips(name: str, root: Path) -> tuple[Clips, Clips, Clips]:
 
     def clips(role: str) -> Clips:
         listing = dataset.lists[role]
-        names = dataset.unknown_class_names if role == "unknown" else dataset.class_names
+        names = dataset.classes_of(role)
         return {(listing.root / clip.path).resolve(): names[clip.label] for clip in listing.clips}
 
     return clips("train"), clips("known"), clips("unknown")

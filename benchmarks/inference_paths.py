@@ -135,7 +135,7 @@ def our_test(model: Path, videos: list[str]) -> None:
             )
             for role, part in parts.items()
         }
-        write_prepared(Path(work), PreparedDataset(names, ["other"], lists))
+        write_prepared(Path(work), PreparedDataset(names, {"unknown": ["other"]}, lists))
         config = load_config(f"{model.name}_r50_uce", {"data.root": work, "work_dir": work})
         score_checkpoint(config, model.with_suffix(".pth"))
 

@@ -11,9 +11,9 @@ PACKAGE = Path(__file__).resolve().parents[1] / "mpu_action"
 
 # A part of the package imports only from the rows above its own.
 LAYERS = (
-    "errors speed allocator",
+    "errors speed allocator per_process child_process",
     "files folders arrays text compat",
-    "formats progress",
+    "formats progress cache",
     "video scoring",
     "labels evidential",
     "evaluation datasets models",
@@ -22,7 +22,7 @@ LAYERS = (
     "backbones",
     "model",
     "fit export timeline",
-    "discover recognizer",
+    "discover recognizer analysis",
     "cli",
     "__main__",
 )
