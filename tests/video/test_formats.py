@@ -1,8 +1,10 @@
 """Every kind of file that a folder is searched for opens, and plays alike in the reader and the stream."""
 
+import re
 import shutil
 from contextlib import closing, suppress
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 
 from mpu_action.errors import InputError
 from mpu_action.progress import Notes
+from mpu_action.video.clips import Frames
 from mpu_action.video.container import FORMATS, check_file
 from mpu_action.video.errors import VideoError
 from mpu_action.video.reader import VideoReader
@@ -181,6 +184,18 @@ def test_a_rounded_or_absurd_pixel_shape_is_square(tmp_path, aspect, width):
         write(tmp_path / "a.mp4", "mp4", "libx264", sample_aspect_ratio=Fraction(aspect))
     ) as reader:
         assert reader.read([0]).shape[2] == width
+
+
+def test_a_file_and_its_decoded_frames_differ_only_by_rounding_when_they_are_scaled(shared_data):
+    with VideoReader(shared_data / "formats/v_SoccerJuggling_g23_c01.avi") as reader:
+        frames = Frames(reader.read([0]), reader.fps)
+        assert np.array_equal(reader.read([0], 240), frames.read([0], 240))  # its own size
+        assert np.abs(reader.read([0], 168).astype(int) - frames.read([0], 168)).mean() < 1.5
+
+
+def test_the_docs_list_the_extensions():
+    page = (Path(__file__).parents[2] / "docs/video.md").read_text("utf-8")
+    assert set(re.findall(r"`(\.\w+)`", page)) == SUFFIXES
 
 
 def test_files_left_out_of_a_folder_are_counted_by_extension(tmp_path):
