@@ -1,5 +1,6 @@
 """Hooks that make training repeatable, safe to kill and easy to follow."""
 
+import io
 import math
 from collections import deque
 from dataclasses import dataclass
@@ -9,13 +10,15 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.dataset import worker_init_fn
 from mmengine.hooks import Hook
 from mmengine.runner import Runner, set_random_seed
 
-from mpu_action.engine.checkpoints import BEST_NAME, epoch_checkpoints
+from mpu_action.engine.checkpoints import BEST_NAME, checkpoint_to_test, epoch_checkpoints, read_checkpoint
+from mpu_action.engine.weights import load_for_testing
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path, write_text
+from mpu_action.files import atomic_path, write_bytes, write_text
 from mpu_action.progress import progress_bar
 
 
@@ -49,9 +52,6 @@ class SafeCheckpointHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self._saved_epoch = runner.epoch
-        if runner.rank == 0:
-            for left_by_a_kill in Path(runner.work_dir).glob(".*.partial.pth"):
-                left_by_a_kill.unlink(missing_ok=True)
 
     # An epoch is saved only after its validation, or a kill between the two would lose a best epoch.
     def before_train_epoch(self, runner: Runner) -> None:
@@ -67,7 +67,7 @@ class SafeCheckpointHook(Hook):
         key = next(iter(metrics)) if self.save_best == "auto" else self.save_best
         if key not in metrics:
             raise InputError(f"save_best is {key!r}, but validation gives {', '.join(metrics)}")
-        lower_is_better = self.rule == "less" or (self.rule is None and "loss" in key)
+        lower_is_better = self.rule == "less" or (self.rule is None and ("loss" in key or "fpr" in key))
         merit = -float(metrics[key]) if lower_is_better else float(metrics[key])
         if merit > runner.message_hub.get_info("best_merit", -math.inf):
             runner.message_hub.update_info("best_merit", merit)
@@ -97,6 +97,31 @@ class SafeCheckpointHook(Hook):
                     meta={"epoch": runner.epoch, "iter": runner.iter},
                 )
         return path
+
+
+class FinalFitHook(Hook):
+    """Lets a model with a `final_fit(dataset)`, such as NatPN's, complete the checkpoint that is tested.
+
+    That method returns the weights that it changed. The checkpoint is marked, so that it is done once.
+    """
+
+    priority = "LOWEST"  # after the last epoch is saved
+
+    def after_train(self, runner: Any) -> None:
+        model = runner.bare_model
+        if runner.rank != 0 or not getattr(model, "has_final_fit", False):
+            return
+        path = checkpoint_to_test(Path(runner.work_dir))
+        checkpoint = read_checkpoint(path)
+        if checkpoint.record.get("final_fit"):
+            return
+        load_for_testing(model, checkpoint)
+        set_random_seed(runner.seed)
+        checkpoint.contents["state_dict"].update(model.final_fit(runner.train_dataloader.dataset))
+        checkpoint.record["final_fit"] = True
+        saved = io.BytesIO()  # torch would report a full disk as a RuntimeError
+        torch.save(checkpoint.contents, saved)
+        write_bytes(path, saved.getvalue())
 
 
 class ProgressHook(Hook):

@@ -6,6 +6,7 @@ import torch
 from mmaction.registry import MODELS
 from mmengine.model import BaseModel
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from mpu_action.evidential.evidence import at_least_float32
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
@@ -21,6 +22,32 @@ class ImageClassifier(BaseModel):
         super().__init__(data_preprocessor=MODELS.build(data_preprocessor))
         self.backbone = MODELS.build(backbone)
         self.cls_head = MODELS.build({**cls_head, "in_channels": self.backbone.out_channels})
+
+    @staticmethod
+    def complete_config(config: Any, start: Any) -> None:
+        """To test or resume a NatPN checkpoint that has no `encoder`, give the head its layers."""
+        if start is None or start.source == config.get("load_from"):
+            return
+        head, stored = (
+            config.model.cls_head,
+            start.record.get("config", {}).get("model", {}).get("cls_head", {}),
+        )
+        if head.get("type") == stored.get("type") == "NatPNHead" and "encoder" not in stored:
+            head.pop("encoder", None)
+            head.flow_depth = stored.get("flow_depth", 8)
+
+    @property
+    def has_final_fit(self) -> bool:
+        return getattr(self.cls_head, "fine_tune_steps", 0) > 0
+
+    def final_fit(self, dataset: Dataset) -> dict[str, Tensor]:
+        """Fine-tune the head on the training images as a test sees them, and return its weights."""
+        self.eval()
+        with torch.no_grad():
+            batches = (self.data_preprocessor(batch) for batch in DataLoader(dataset, 256))
+            features = torch.cat([self.backbone(batch["inputs"]) for batch in batches])
+        self.cls_head.fine_tune(features)
+        return {key: value.cpu() for key, value in self.cls_head.state_dict(prefix="cls_head.").items()}
 
     def forward(self, inputs: Tensor, labels: Tensor, mode: str = "predict") -> Any:
         """The named losses in the mode "loss", and otherwise one dict for each image."""

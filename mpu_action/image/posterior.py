@@ -1,6 +1,7 @@
 """PostN and NatPN (Charpentier et al., 2020 and 2022): evidence is a flow's density in a latent space."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,8 +15,10 @@ from mpu_action.evidential.edl import dirichlet_entropy
 from mpu_action.evidential.uce import uce_of_log_alpha
 from mpu_action.image.heads import ImageHead
 from mpu_action.models.losses import current_epoch
+from mpu_action.progress import progress_bar
 
 _MAX_LOG_EVIDENCE = 30.0
+_FINE_TUNE_RATE, _FINE_TUNE_BATCH = 0.05, 256
 
 
 class RadialFlows(nn.Module):
@@ -93,13 +96,24 @@ class PostNHead(_PosteriorHead):
 class NatPNHead(_PosteriorHead):
     """Evidence is n·softmax, with log n = log q(z) + (latent_size/2)·log 4π from one flow.
 
-    For the first `warm_up_epochs` only the flow learns, by maximum likelihood.
+    The flow alone learns, by maximum likelihood, for the first `warm_up_epochs` and for `fine_tune_steps`
+    after training. Each `encoder` width puts a linear layer, leaky ReLU and batch norm before the latent.
     """
 
     def __init__(
-        self, latent_size: int = 16, flow_depth: int = 8, warm_up_epochs: int = 3, **kwargs: Any
+        self,
+        latent_size: int = 16,
+        flow_depth: int = 8,
+        warm_up_epochs: int = 3,
+        fine_tune_steps: int = 1000,
+        encoder: Sequence[int] = (),
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        for width in encoder:
+            self.trunk.extend([nn.Linear(self.width, width), nn.LeakyReLU(), nn.BatchNorm1d(width)])
+            self.width = width
+        self.fine_tune_steps = fine_tune_steps
         self.latent = nn.Linear(self.width, latent_size)
         self.flows = RadialFlows(1, latent_size, flow_depth)
         self.fc_cls = nn.Linear(latent_size, self.num_classes)
@@ -117,3 +131,21 @@ class NatPNHead(_PosteriorHead):
         if current_epoch() < self.warm_up_epochs:
             return {"loss_flow": -self.flows(self.latent(self.trunk(features)).detach()).mean()}
         return super().loss(features, labels, inputs)
+
+    def fine_tune(self, features: Tensor) -> None:
+        """Fit the flow to the latents of the training images, from the backbone's `features` (N, C).
+
+        UCE hardly moves the flow once the evidence is large. It then stays one hill, whose top lies between
+        the classes, so that doubtful images get the most evidence.
+        """
+        with torch.no_grad():
+            latents = self.latent(self.trunk(features))
+        optimizer = torch.optim.Adam(self.flows.parameters(), _FINE_TUNE_RATE)
+        decay = torch.optim.lr_scheduler.PolynomialLR(optimizer, self.fine_tune_steps)
+        with progress_bar("fine-tune the flow", self.fine_tune_steps, "step") as bar:
+            for rows in torch.randint(len(latents), (self.fine_tune_steps, _FINE_TUNE_BATCH)):
+                optimizer.zero_grad()
+                self.flows(latents[rows]).mean().neg().backward()
+                optimizer.step()
+                decay.step()
+                bar.update()

@@ -93,6 +93,20 @@ def test_natpn_warms_up_the_flow_alone(features, hub):
     }
 
 
+def test_fine_tuning_moves_natpn_s_evidence_from_between_the_classes_onto_them():
+    corners = 2.0 * torch.tensor([[1, 0], [-1, 0], [0, 1], [0, -1]])
+    head = NatPNHead(num_classes=4, in_channels=2, latent_size=2, fine_tune_steps=150)
+    head.latent = torch.nn.Identity()
+
+    def lead_of_classes():
+        totals = head.log_evidence(torch.cat([corners, torch.zeros(1, 2)])).logsumexp(1)
+        return totals[:4].min() - totals[4]
+
+    assert lead_of_classes() < 0
+    head.fine_tune(corners.repeat(100, 1) + 0.2 * torch.randn(400, 2))
+    assert lead_of_classes() > 1
+
+
 def test_duq(features):
     head = DUQHead(num_classes=3, in_channels=4, centroid_size=5, centroid_momentum=0.9)
     weights = head.embed.weight.detach().double().numpy().reshape(3, 5, 4)

@@ -6,6 +6,7 @@ import torch
 from mmengine.logging import MessageHub
 
 from mpu_action.cli.main import main
+from mpu_action.engine.checkpoints import read_checkpoint
 from mpu_action.engine.config import load_config, shipped_configs
 from mpu_action.engine.test import score_checkpoint
 from mpu_action.engine.train import train
@@ -27,6 +28,7 @@ def test_each_method_learns(shared_data, tmp_path, method):
     options = {**NARROW, "data.root": str(shared_data / "images"), "work_dir": str(tmp_path)}
     options |= {"data.max_train": 1010, "data.max_test": 500, "data.unknown": [], "data.shifts": False}
     options |= {"train_cfg.max_epochs": 5 if method in ("natpn", "postn") else 2}  # flows start slowly
+    options |= {"model.cls_head.fine_tune_steps": 50} if method == "natpn" else {}
     config = load_config(f"cifar10_mini_{method}", options)
     evaluation = evaluate(score_checkpoint(config, train(config)))
     assert evaluation.main.figures["accuracy"] > 16  # chance is 10 ± 1.3
@@ -72,6 +74,28 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path, arrays, method):
         torch.load(tmp_path / name / "epoch_2.pth")["state_dict"] for name in ("whole", "resumed")
     )
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def test_natpn_s_flow_is_fine_tuned_once_and_earlier_heads_still_load(tmp_path, arrays):
+    for stem in ("pets_train", "pets_test"):
+        arrays(stem, 40, ["cat", "dog"])
+    options = {
+        "data.root": str(tmp_path),
+        "data.known": "pets",
+        "data.unknown": [],
+        "work_dir": str(tmp_path),
+    }
+    options |= {"model.backbone.widths": (4, 4, 4), "train_dataloader.batch_size": 16}
+    options |= {"train_cfg.max_epochs": 2, "model.cls_head.fine_tune_steps": 3}
+    shipped, earlier = (load_config("cifar10_mini_natpn", options) for _ in range(2))
+    del earlier.model.cls_head.encoder
+    earlier.model.cls_head.flow_depth = 8
+    tested, last = read_checkpoint(train(earlier)), read_checkpoint(tmp_path / "epoch_2.pth")
+    changed = {key for key, value in tested.weights.items() if not torch.equal(value, last.weights[key])}
+    assert changed == {f"cls_head.flows.{name}" for name in ("centres", "widths", "strengths")}
+    assert read_checkpoint(train(earlier, resume=True)).digest() == tested.digest()
+    found, expected = (score_checkpoint(config).known.outputs["log_alpha"] for config in (shipped, earlier))
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("name", FULL)
