@@ -17,7 +17,7 @@ from mpu_action.files import as_path
 from mpu_action.formats import check_version
 
 # We add `meta[RECORD_KEY]` to MMEngine's format, with these JSON values: version, class_names (or None),
-# config and, from version 2, scorer_settings.
+# config and, from version 2, scorer_settings and the optional square_pixels, changes and final_fit.
 RECORD_KEY = "mpu_action"
 BEST_NAME = "best.pth"
 

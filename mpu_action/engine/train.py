@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,23 +17,30 @@ from mpu_action.engine.checkpoints import (
     Checkpoint,
     WeightsReader,
     checkpoint_to_test,
-    epoch_checkpoints,
-    epoch_of,
-    read_checkpoint,
     read_weights_file,
 )
 from mpu_action.engine.checks import require_same_method
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.data import complete_from_weights, loader_for, open_data, scoring_loader_for
 from mpu_action.engine.frozen_cache import FrozenCacheHook
-from mpu_action.engine.hooks import EpochSeedHook, ProgressHook, SafeCheckpointHook
+from mpu_action.engine.hooks import EpochSeedHook, FinalFitHook, ProgressHook, SafeCheckpointHook
 from mpu_action.engine.inference import dry_run_test
 from mpu_action.engine.open_set import open_set_settings
-from mpu_action.engine.precision import set_training_precision
+from mpu_action.engine.precision import describe_training, set_training_precision
 from mpu_action.engine.processes import COLLECT_BY_MESSAGES, plain_peer_errors, require_agreement
+from mpu_action.engine.resume import (
+    Changes,
+    apply_schedule,
+    changed_settings,
+    checkpoint_to_resume,
+    described,
+    record_after_resuming,
+)
 from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, plain_worker_errors
+from mpu_action.engine.validation import OpenSetValidationHook
 from mpu_action.engine.weights import TIMM_PREFIX, load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
+from mpu_action.files import locked
 from mpu_action.formats import VERSIONS
 
 _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
@@ -42,6 +50,7 @@ class _TrainingRunner(QuietRunner):
     class_names: tuple[str, ...] | None = None
     resume_from: Checkpoint | None = None
     start: Checkpoint | None = None  # the weights that the run starts from
+    changes: Changes  # since the run that it resumes
     _val_loop: Any
     optim_wrapper: Any
     param_schedulers: Any
@@ -74,21 +83,31 @@ class _TrainingRunner(QuietRunner):
             ) from None
 
     def load_or_resume(self) -> None:
+        self.say(describe_training(self))
         if self.resume_from is not None:
-            self.resume(self.resume_from.source)
-            self.say(
-                f"Resumed from {self.resume_from.source}, after epoch {self.epoch} of {self.max_epochs}."
-            )
-            if self.iter != self.epoch * len(self.train_dataloader):
-                self.say(
-                    f"Warning: an epoch had {self.iter // max(self.epoch, 1)} steps and now has "
-                    f"{len(self.train_dataloader)}, which shifts a learning rate that is scheduled by step. "
-                    "Has the number of processes, the batch size or the data changed?"
-                )
+            self._resume_from_checkpoint(self.resume_from)
         elif source := self.cfg.get("load_from"):
             self.say(load_for_fine_tuning(self.bare_model, str(source), self.class_names, self.start))
         else:
             self.say("No load_from is set: the weights start as the model initialises them.")
+
+    def _resume_from_checkpoint(self, checkpoint: Checkpoint) -> None:
+        steps, steps_now = (
+            checkpoint.meta["iter"] // max(checkpoint.meta["epoch"], 1),
+            len(self.train_dataloader),
+        )
+        apply_schedule(self, checkpoint, self.changes)
+        self.resume(checkpoint.source)
+        self.say(f"Resumed from {checkpoint.source}, after epoch {self.epoch} of {self.max_epochs}.")
+        if self.changes:
+            self.say(f"From here on: {described(self.changes)}.")
+        if self.cfg.get("load_from") not in (None, checkpoint.record.get("config", {}).get("load_from")):
+            self.say(f"The weights are that checkpoint's, so {self.cfg.load_from} is not read.")
+        if self.epoch and steps != steps_now:
+            self.say(
+                f"Warning: an epoch had {steps} steps and now has {steps_now}. "
+                "Has the number of processes, the batch size or the data changed?"
+            )
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Load the checkpoint to resume from. Only `Runner.resume` calls this."""
@@ -132,7 +151,7 @@ def train(
     config = copy.deepcopy(config)
     work_dir = Path(config.work_dir)
     settings = open_set_settings(config)
-    resume_from = _checkpoint_to_resume(work_dir, resume or config.get("resume", False))
+    resume_from = checkpoint_to_resume(work_dir, resume or config.get("resume", False))
     with config_errors(config):
         source = open_data(config) if config.get("data") else None
     class_names = None if source is None else source.class_names
@@ -140,6 +159,10 @@ def train(
     if start is None and load_from and not load_from.startswith(TIMM_PREFIX):
         start = read_weights(load_from, class_names)
     settings = replace(settings, scorer_settings=complete_from_weights(config, start))
+    hooks: list[Hook] = []
+    if (unknown := (config.get("val_cfg") or {}).get("unknown")) is not None:
+        with config_errors(config):
+            hooks.append(OpenSetValidationHook(config, source, settings, str(unknown)))
     test_loader = None
     if source is not None:
         with config_errors(config):
@@ -147,25 +170,25 @@ def train(
             if config.get("test_dataloader"):
                 test_loader = scoring_loader_for(config, source.training_set())
     _settle_seed(config, resume_from)
+    record = {
+        "version": VERSIONS["checkpoint"],
+        "class_names": class_names and list(class_names),
+        "config": config.as_json_values(),
+        "scorer_settings": settings.scorer_settings,
+        "square_pixels": True,  # runs without this key saw their videos as stored, not as a player shows them
+    }
+    changes = {}
     if resume_from is not None:
         require_same_method(config, resume_from)
         if not resume_from.fits_classes(class_names):
             raise InputError(
                 f"{resume_from.source} was trained on other classes; to fine-tune it use --load-from"
             )
-    record = {
-        "version": VERSIONS["checkpoint"],
-        "class_names": class_names and list(class_names),
-        "config": config.as_json_values(),
-        "scorer_settings": settings.scorer_settings,
-    }
-    hooks = [
-        EpochSeedHook(),
-        FrozenCacheHook(),
-        _take_checkpoint_hook(config),
-        ProgressHook(),
-        _RecordHook(record),
-    ]
+        changes = changed_settings(config, resume_from)
+        record = record_after_resuming(record, resume_from, changes)
+    hooks += [EpochSeedHook(), FrozenCacheHook(), _take_checkpoint_hook(config), ProgressHook()]
+    hooks += [_RecordHook(record), FinalFitHook()]
+    (config.get("val_cfg") or {}).pop("unknown", None)  # MMEngine's loop does not take it
     set_training_precision(config, amp)
     if config.get("load_from") or resume_from is not None:
         _skip_backbone_download(config)
@@ -173,6 +196,7 @@ def train(
 
     runner: _TrainingRunner = build_runner(config, _TrainingRunner)
     runner.class_names, runner.resume_from, runner.start = class_names, resume_from, start
+    runner.changes = changes
     if runner.distributed and not any(isinstance(hook, SyncBuffersHook) for hook in runner.hooks):
         hooks.append(SyncBuffersHook())  # or each rank would validate other statistics than those saved
     for hook in hooks:
@@ -184,33 +208,10 @@ def train(
         require_agreement("checkpoint to resume", resume_from and resume_from.digest())
     if test_loader is not None:
         dry_run_test(runner, test_loader, settings)
-    with plain_worker_errors():
+    with plain_worker_errors(), locked(work_dir, wait=False) if runner.rank == 0 else nullcontext():
         runner.train()
     barrier()  # no rank goes on before the last checkpoint is whole
     return checkpoint_to_test(work_dir) if runner.rank == 0 else None
-
-
-def _checkpoint_to_resume(work_dir: Path, resume: bool | str | Path) -> Checkpoint | None:
-    existing = epoch_checkpoints(work_dir)
-    if not resume:
-        if earlier := next(work_dir.glob("[!.]*.pth"), None):
-            raise InputError(
-                f"{work_dir} already holds a run ({earlier.name}): pass --resume to go on with it, "
-                "or choose another --work-dir"
-            )
-        return None
-    if resume is True and not existing:
-        return None
-    checkpoint = read_checkpoint(existing[-1] if resume is True else resume)
-    if not ({"optimizer", "message_hub"} <= checkpoint.contents.keys() and "epoch" in checkpoint.meta):
-        raise InputError(
-            f"{checkpoint.source} has no training state to resume; to fine-tune it use --load-from"
-        )
-    if existing and epoch_of(existing[-1]) > checkpoint.meta["epoch"]:
-        raise InputError(
-            f"resuming {checkpoint.source} would overwrite {existing[-1]}: choose another --work-dir"
-        )
-    return checkpoint
 
 
 def _attach_data(config: RunConfig, source: DataSource) -> None:

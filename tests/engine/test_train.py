@@ -7,6 +7,7 @@ import torch
 from process_pair import run_script
 
 from mpu_action.cli.main import main
+from mpu_action.files import locked
 
 # Dies with half of the second checkpoint written.
 KILLED_WHILE_SAVING = """
@@ -67,7 +68,9 @@ def test_resuming_with_persistent_workers_and_the_checkpoint_s_seed(command, tmp
 
 def test_a_bare_resume_with_nothing_to_resume_still_fine_tunes(command, trained, tmp_path, capsys):
     assert main(command("train", tmp_path, "--resume", "--load-from", trained / "best.pth")) == 0
-    assert "Loaded the backbone" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Loaded the backbone" in printed
+    assert "Training on the CPU" in printed and "in float32" in printed
 
 
 def test_resuming_runs_no_code_from_the_checkpoint(command, trained, tmp_path):
@@ -103,8 +106,19 @@ def test_the_learning_rate_is_scaled_to_the_batch_once(command, tmp_path):
     assert group["initial_lr"] == 2 * 5e-3
 
 
-def test_mixed_precision_trains_other_finite_weights(command, trained, tmp_path):
+def test_a_folder_that_another_run_is_writing_is_refused(command, refused, tmp_path):
+    with locked(tmp_path):
+        assert "another run is writing here" in refused(command("train", tmp_path, "--resume"))
+
+
+def test_a_backbone_s_weights_that_cannot_be_fetched_are_named(command, refused, tmp_path):
+    option = f"model.backbone.pretrained={tmp_path / 'absent.pth'}"
+    assert "--load-from" in refused(command("train", tmp_path, "--cfg-options", option))
+
+
+def test_mixed_precision_trains_other_finite_weights(command, trained, tmp_path, capsys):
     assert main(command("train", tmp_path, "--amp")) == 0
+    assert "in mixed precision (bfloat16), with batches of 4." in capsys.readouterr().out
     weights = torch.load(tmp_path / "epoch_3.pth", weights_only=True)["state_dict"]
     assert all(value.isfinite().all() for value in weights.values())
     assert not same_weights(trained / "epoch_3.pth", tmp_path / "epoch_3.pth")
