@@ -15,6 +15,7 @@ from mpu_action.errors import InputError
 from mpu_action.evidential.evidence import as_distribution
 from mpu_action.models.pooling import Feats, as_maps, pooled_steps
 from mpu_action.scoring.evidence import Evidence
+from mpu_action.scoring.registering import IMPORT_HINT
 from mpu_action.scoring.scorer import SCORERS
 
 # The field of a predicted sample that holds its row of `ScoredSet.outputs`.
@@ -25,7 +26,7 @@ _X3D_WIDTH = 2048
 
 def checked_scorer(name: str) -> str:
     if name not in SCORERS:
-        raise InputError(f"the scorer is {name!r}; choose from {', '.join(SCORERS)}")
+        raise InputError(f"the scorer is {name!r}; choose from {', '.join(SCORERS)}. {IMPORT_HINT}")
     return name
 
 

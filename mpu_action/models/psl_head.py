@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import OpenSetHead, last_layer_of
-from mpu_action.scoring import psl  # noqa: F401
 
 
 @MODELS.register_module()

@@ -1,5 +1,6 @@
 """Parts of MMAction2's own configs that fail with our heads or today's NumPy, replaced under their names."""
 
+import warnings
 from typing import Any
 
 import cv2
@@ -12,6 +13,8 @@ from torch import nn
 from mpu_action.models.bayesian_head import BayesianHead
 from mpu_action.models.psl_head import PSLHead
 from mpu_action.models.rpl_head import RPLHead
+
+warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")  # from VideoSwin
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module(force=True)

@@ -11,6 +11,7 @@ from stock_configs import STOCK, shrunk_config
 from mpu_action import Recognizer
 from mpu_action.cli.main import main
 from mpu_action.engine.checkpoints import read_checkpoint
+from mpu_action.errors import InputError
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import load_scores
 from mpu_action.labels.synthetic import write_synthetic_dataset
@@ -19,6 +20,9 @@ import mpu_action.models  # noqa: F401  # isort: skip
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 from mmaction.utils import register_all_modules
+from mmengine.optim import build_optim_wrapper
+
+from mpu_action.backbones.checkpoint.graph import ViewGraph
 
 HEADS = ("EvidentialHead", "SoftmaxHead", "BayesianHead", "RPLHead", "PSLHead")
 
@@ -65,6 +69,47 @@ def test_a_stock_heads_weights_give_its_answers(name, tmp_path):
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-8)
 
 
+@pytest.mark.parametrize("name", ["TSM", "TSN", "SlowFast", "TPN", "X3D", "TimeSformer"])
+def test_every_head_trains_all_its_weights_with_the_stock_optimizer(name, tmp_path):
+    config = shrunk_config(name, tmp_path)
+    stock = MODELS.build(config.model)
+    for head in HEADS:  # PSL comes last, since its recognizer goes on making shuffled copies
+        stock.cls_head = MODELS.build({**config.model.cls_head, "type": head, "num_classes": 3})
+        assert_trains(stock, config)
+
+
+def assert_trains(stock, config):
+    optimizer = build_optim_wrapper(stock, config.optim_wrapper).optimizer
+    losses = stock.train()(*videos(config, 2), mode="loss")
+    own = list(stock.cls_head.parameters())
+    assert all(each.any() for each in torch.autograd.grad(stock.parse_losses(losses)[0], own))
+    trained = [id(each) for group in optimizer.param_groups for each in group["params"]]
+    assert sorted(trained) == sorted(map(id, stock.parameters()))
+
+
+def test_debiasing_on_tpn_reads_the_backbone_and_its_second_classifier_fits_the_classes(tmp_path):
+    config = shrunk_config("TPN", tmp_path)
+    config.model.cls_head.update(type="EvidentialHead", num_classes=500, debias={"in_channels": 32})
+    inputs, samples = videos(config, 4)
+    samples[0].set_gt_label(499)
+    assert {"loss_ced_hsic", "loss_aux"} <= MODELS.build(config.model)(inputs, samples, mode="loss").keys()
+
+
+@pytest.mark.parametrize(
+    ("head", "reads", "cause"),
+    [
+        ("SoftmaxHead", "pass_probabilities", "MC Dropout on a TSN"),
+        ("BayesianHead", "logits", "BayesianHead on a TSN"),
+        ("PSLHead", "embeddings", "PSLHead on a TSN"),
+    ],
+)
+def test_what_cannot_be_exported_frame_by_frame_is_named(head, reads, cause, tmp_path):
+    config = shrunk_config("TSN", tmp_path)
+    config.model.cls_head.type = head
+    with pytest.raises(InputError, match=cause):
+        ViewGraph(MODELS.build(config.model), (reads,))
+
+
 def assert_predicts_as_tested(work_dir, runtime):
     evaluation = evaluate(load_scores(work_dir / "scores.npz"))
     known, model = evaluation.scores.known, Recognizer.load(work_dir / "model", runtime=runtime)
@@ -78,7 +123,7 @@ def assert_predicts_as_tested(work_dir, runtime):
 @pytest.mark.parametrize(
     ("name", "head", "exported"),
     [
-        ("TSM", "BayesianHead", False),
+        ("TSM", "BayesianHead", False),  # tests/recognizer exports a TSM
         ("TSN", "SoftmaxHead", True),
         ("I3D", "PSLHead", True),
         ("C3D", "EvidentialHead", True),

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 from scipy import special, stats
+from torch.overrides import TorchFunctionMode
 
 import mpu_action.models  # noqa: F401  # isort: skip
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
-from mmengine.logging import MessageHub
+from mmengine.logging import MessageHub, MMLogger
 
 from mpu_action.errors import InputError
 from mpu_action.evidential.dear import hsic
@@ -64,6 +65,61 @@ def test_logits_are_those_of_the_stock_head(layout):
     stock.load_state_dict(ours.state_dict())
     feats = as_feats(torch.randn(5, 3, STEPS, 2, 3), layout)
     torch.testing.assert_close(ours(feats), stock(feats, num_segs=STEPS))
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (lambda views: views.mean((2, 3, 4)), {}),  # a vector
+        (lambda views: views.flatten(2).transpose(1, 2), {}),  # tokens
+        (lambda views: (views[:, 2:, :, :1] / 2 + views[:, 2:, :, 1:] / 2, views[:, :2]), {}),  # pathways
+        (lambda views: (torch.ones(2, 5, 8, 4, 4), views), {}),  # stages
+        (lambda views: as_feats(views, "TSM"), {"num_segs": STEPS}),  # a map for each frame
+        (lambda views: as_feats(views, "TSM").flatten(2).transpose(1, 2), {"num_segs": STEPS}),
+    ],
+)
+def test_a_head_averages_whatever_a_backbone_returns(kind, arguments):
+    views = torch.randn(2, 3, STEPS, 2, 2)
+    torch.testing.assert_close(
+        with_identity(build("Evidential", ""))(kind(views), **arguments), views.mean((2, 3, 4))
+    )
+
+
+def test_a_wrong_width_is_named():
+    with pytest.raises(InputError, match="in_channels is 3, but the backbone gives 2 or 7"):
+        build("Evidential", "")((torch.ones(1, 5, 1, 1, 1), torch.ones(1, 2, 1, 1, 1)))
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("soft", [False, True])
+def test_losses_and_accuracies_are_those_of_the_stock_head(smoothing, soft):
+    settings = {"init_std": 1.0, "topk": (1, 2), "label_smooth_eps": smoothing}
+    ours, stock = build("Softmax", "I3D", **settings), build("", "I3D", **settings)
+    stock.load_state_dict(ours.state_dict())
+    feats, labelled = torch.randn(9, 3, 1, 1, 1), samples(torch.arange(9) % 3)
+    if soft:
+        labelled = [ActionDataSample().set_gt_label(each) for each in torch.randn(9, 3).softmax(-1)]
+    torch.testing.assert_close(ours.loss(feats, labelled), stock.loss(feats, labelled), check_dtype=False)
+
+
+class TypesMade(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.seen.add(getattr(result, "dtype", None))
+        return result
+
+
+@pytest.mark.parametrize(("method", "settings"), [*METHODS, ("PSL", {}), ("I3D", {})])
+def test_no_head_but_the_stock_one_makes_float64_which_apples_gpu_lacks(method, settings):
+    head, feats = build(method, "", **settings), torch.randn(4, 3, STEPS, 2, 2)
+    with TypesMade() as types:
+        head.train().loss(feats, samples([0, 1, 0, 1]))
+        predict(head.eval(), feats)
+    assert (torch.float64 in types.seen) == (method == "I3D")
 
 
 def test_evidential_head_averages_logits_before_evidence_and_keeps_them_unclamped(layout):
@@ -165,6 +221,37 @@ def test_debiasing_names_a_map_that_is_too_short():
         build("Evidential", "I3D", **DEAR).loss(torch.randn(4, 3, 2, 3, 3), samples([0] * 4))
 
 
+def test_debiasing_warns_once_of_a_batch_that_turns_hsic_off(monkeypatch):
+    said = []
+    monkeypatch.setattr(MMLogger, "warning", lambda _, message: said.append(message))
+    for sizes, warnings in (((4, 3), 0), ((3, 3), 1)):  # a small last batch is no cause
+        head = build("Evidential", "I3D", **DEAR)
+        for size in sizes:
+            losses = head.loss(torch.randn(size, 3, STEPS, 2, 2), samples([0] * size))
+        assert losses["loss_ced_hsic"] == 0 and len(said) == warnings
+    assert "3 clips" in said[0] and "HSIC" in said[0]
+
+
+def test_on_a_map_of_one_pixel_the_small_debiasing_kernel_computes_the_same():
+    full, small = (build("Evidential", "I3D", debias={"spatial_kernel": side}).debias for side in (3, 1))
+    centres = {
+        key: each[..., 1:2, 1:2] if each.ndim == 5 else each for key, each in full.state_dict().items()
+    }
+    small.load_state_dict(centres)
+    maps = torch.randn(4, 3, 8, 1, 1)
+    for wide, narrow in zip(full.children(), small.children(), strict=True):
+        torch.testing.assert_close(narrow(maps), wide(maps))
+
+
+def test_debiasing_reads_the_map_with_its_width():
+    pathways = (torch.randn(4, 5, 3, 2, 2), torch.randn(4, 2, 12, 2, 2))
+    assert "loss_ced_log" in build("Evidential", "", 7, debias={"in_channels": 5}).loss(
+        pathways, samples([0] * 4)
+    )
+    with pytest.raises(InputError, match=r"debias\.in_channels to 5 or 2"):
+        build("Evidential", "", 7, debias={}).loss(pathways, samples([0] * 4))
+
+
 def test_euc_follows_the_runner_s_epoch():
     head = with_identity(build("Evidential", "I3D", loss_cls={"type": "DEARLoss"}))
     feats = constant_feats([[2, 0, 0]], "I3D")
@@ -218,6 +305,7 @@ def test_each_method_learns(method, settings, layout):
         ("Evidential", {"loss_cls": {"type": "CrossEntropyLoss"}}, "such as UCELoss, not CrossEntropyLoss"),
         ("Evidential", {"multi_class": True}, "multi_class"),
         ("Softmax", {"dropout_ratio": 0, "passes": 5}, "passes=0"),
+        ("Softmax", {"spatial_type": "max"}, "cannot be 'max'"),
         ("Bayesian", {"passes": 1}, "at least 2"),
     ],
 )

@@ -1,8 +1,10 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
+from process_pair import run_script
 from scipy import special
 from torch import nn
 
@@ -41,6 +43,20 @@ def test_the_loss_is_the_papers_term_by_term():
     assert head.loss(feats, samples(labels * 2))["loss_psl"].item() == pytest.approx(np.mean(expected))
     with pytest.raises(InputError, match="shuffled copies"):
         head.loss(feats[:5], samples(labels))
+
+
+def test_training_holds_clips_at_the_similarity_to_their_prototypes():
+    torch.manual_seed(0)
+    head, labels = MODELS.build({**HEAD, "hidden_channels": 64, "out_channels": 32}), torch.arange(24) % 3
+    head.init_weights()
+    optimizer = torch.optim.Adam(head.parameters(), lr=0.003)
+    for _ in range(200):
+        pooled = (3 * torch.eye(4)[labels] + torch.randn(2, 24, 4) / 2).flatten(0, 1)[:, None]
+        optimizer.zero_grad()
+        head.losses(pooled, labels.repeat(2))["loss_psl"].backward()
+        optimizer.step()
+    best = (head.eval().logits(pooled[:24]) * head.temperature).max(-1)
+    assert best.indices.equal(labels) and best.values.mean().item() == pytest.approx(0.7, abs=0.05)
 
 
 class Watching(nn.Module):
@@ -89,3 +105,34 @@ def test_the_score_is_the_distance_under_the_pseudo_inverse(count):
     precision = np.linalg.pinv(np.cov(fitted.T, bias=True), 1e-12)
     expected = np.einsum("ij,jk,ik->i", new, precision, new)
     np.testing.assert_allclose(scorer.uncertainty({"embeddings": test}), expected, rtol=1e-6)
+
+
+HALF_OF_A_BATCH = """
+import os, socket, torch
+import mpu_action.models
+from mmaction.registry import MODELS
+
+torch.manual_seed(0)
+head, pooled, labels = MODELS.build(HEAD).eval(), torch.randn(2, 6, 1, 4), torch.tensor([0, 1, 0, 0, 1, 2])
+
+def gradient(rows):
+    loss = head.losses(pooled[:, rows].flatten(0, 1), labels[rows].repeat(2))["loss_psl"]
+    return torch.autograd.grad(loss, head.mlp[0].weight)[0]
+
+os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
+whole = gradient(slice(None))
+torch.distributed.init_process_group("gloo", init_method=meeting, rank=rank, world_size=2)
+own = gradient(slice(3 * rank, 3 * rank + 3))
+torch.distributed.all_reduce(own)
+torch.testing.assert_close(own / 2, whole)
+"""
+
+
+@pytest.mark.full
+def test_two_processes_have_the_gradient_of_one_with_both_batches(tmp_path):
+    names = {"HEAD": HEAD, "meeting": (tmp_path / "meeting").as_uri()}
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(lambda rank: run_script(HALF_OF_A_BATCH, rank=rank, **names), (0, 1))) == [
+            0,
+            0,
+        ]

@@ -22,6 +22,7 @@ from mpu_action.engine.weights import TRAINING_ONLY
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
 from mpu_action.models.quick_inference import ready_for_inference
+from mpu_action.scoring.registering import IMPORT_HINT
 from mpu_action.speed import mixed_precision
 from mpu_action.video.clips import Clip
 
@@ -115,8 +116,8 @@ def _require_registered(model: dict[str, Any], pipeline: list[dict[str, Any]]) -
                 continue
             if (part := _registered(name, registry)) is None:
                 raise InputError(
-                    f"the model names {name!r}, which is no registered part of MMAction2 or mpu-action; "
-                    "if a plug-in of yours registers it, import that first (--import MODULE)"
+                    f"the model names {name!r}, which is no registered part of MMAction2 or mpu-action. "
+                    + IMPORT_HINT
                 )
             package = part.__module__.split(".")
             if package[:2] == ["mmaction", "models"] and package[2] not in _RECOGNIZER_PACKAGES:
