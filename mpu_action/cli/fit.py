@@ -3,6 +3,7 @@ import shlex
 from typing import Any
 
 from mpu_action.backbones.presets import DEFAULT_PRESET, PRESETS
+from mpu_action.cli.video_options import add_fps_argument
 from mpu_action.files import as_path
 from mpu_action.report.tables import Table, as_text
 from mpu_action.scoring.scorer import SCORERS
@@ -53,6 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="videos of other actions, for the report only",
     )
+    add_fps_argument(parser)
     add_cache_argument(parser, "~/.cache/mpu-action")
 
 
@@ -94,10 +96,11 @@ def run(args: argparse.Namespace) -> None:
             keep=args.keep,
             unknown=args.unknown,
             cache=args.cache,
-            **({"encoding": args.encoding} if args.encoding else {}),
+            fps=args.fps,
+            encoding=args.encoding,
         )
         recognizer.save(new)
-        record_fit(new, args.videos, args.backbone, args.group_pattern, args.cache, args.encoding)
+        record_fit(new, args.videos, args.backbone, args.group_pattern, args.cache, args.encoding, args.fps)
     print(_estimate_text(recognizer.estimate, args.keep), end="\n\n")
     print(printable(f"Report: {args.out / REPORT / 'report.html'}"))
     print(printable(f"Next:   mpu-action predict {shlex.quote(str(args.out))} VIDEO..."))

@@ -23,15 +23,22 @@ def with_our_decoding(pipeline: Sequence[dict[str, Any]]) -> list[dict[str, Any]
     return [{"type": "OpenVideo"}, *steps] if is_for_raw_frames else steps
 
 
+def with_stored_pixels(pipeline: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The pipeline with our reader, leaving pixels that are not square as they are stored."""
+    steps = with_our_decoding(pipeline)
+    return [{**step, "square_pixels": False} if step["type"] == "OpenVideo" else step for step in steps]
+
+
 @TRANSFORMS.register_module()
 class OpenVideo(BaseTransform):
     """Reads `filename`; adds `video_reader`, `total_frames` (those that really decode) and `avg_fps`."""
 
-    def __init__(self, decoder: Any = "auto") -> None:
+    def __init__(self, decoder: Any = "auto", square_pixels: bool = True) -> None:
         self.decoder = decoder
+        self.square_pixels = square_pixels
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        reader = VideoReader(results["filename"], decoder=self.decoder)
+        reader = VideoReader(results["filename"], decoder=self.decoder, square_pixels=self.square_pixels)
         results.update(video_reader=reader, total_frames=reader.frame_count, avg_fps=reader.fps)
         return results
 

@@ -37,6 +37,8 @@ def next_command(
         words += [f"--group-pattern={record.group_pattern}"]  # it may begin with a dash
     if record.encoding is not None:
         words += ["--encoding", record.encoding]
+    if record.fps is not None:
+        words += ["--fps", record.fps]
     if cache is not None:
         words += ["--cache", absolute(cache)]
     return shlex.join(words)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,6 +41,7 @@ def write_review(
     names: Path | None,
     notes: Notes,
     encoding: str | None = None,
+    fps: float | None = None,
 ) -> Review:
     """Write the page and the CSV. By default features are cached where the model's `fit` kept its own."""
     sheet = out / SHEET
@@ -48,9 +49,11 @@ def write_review(
     check_unfilled(sheet)
     offered = [] if names is None else read_names(names, encoding, notes)
     model, record = read_model(model_folder), read_record(model_folder)
+    if fps is not None and record.fps is None:
+        record = replace(record, fps=str(fps))  # the next `fit` reads these videos too
     if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
         cache = Path(record.cache)
-    with Workers() as workers:
+    with Workers(fps=fps, notes=notes) as workers:
         discovery = discover(model, videos, groups, cache or default_cache(), workers, notes)
         previews = _previews(discovery, workers, notes)
     discovery = with_suggestions(discovery, model.backbone, offered, notes)

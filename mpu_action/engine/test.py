@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.datasets.clips import PreparedVideos
+from mpu_action.datasets.decoding import with_stored_pixels
 from mpu_action.datasets.source import DataSource, SetToScore
 from mpu_action.engine.checkpoints import Checkpoint, WeightsReader, checkpoint_to_test, read_weights_file
 from mpu_action.engine.checks import require_same_method
@@ -79,6 +80,12 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
     config, settings, checkpoint = copy.deepcopy(plan.config), plan.settings, plan.checkpoint
     with config_errors(config):
         loaders = [scoring_loader_for(config, each.dataset) for each in plan.sets]
+    # Older checkpoints learnt from pixels as they are stored. Cached views are shared, so they stay square.
+    if isinstance(plan.source, PreparedVideos) and not (
+        checkpoint.record.get("square_pixels") or config.get("frozen_cache")
+    ):
+        for loader in loaders:
+            loader["dataset"]["pipeline"] = with_stored_pixels(loader["dataset"].get("pipeline", ()))
     notes = _data_notes(plan.source) | _run_notes(config, settings, checkpoint)
     config.update(dict.fromkeys(_NOT_FOR_TESTING), resume=False)
     config.randomness = {"seed": (config.get("randomness") or {}).get("seed") or 0}

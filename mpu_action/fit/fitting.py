@@ -35,7 +35,7 @@ def fit_model(
     screening.learnable(examples, asked, Notes(quiet=True))  # before any download
     backbone = options.make_backbone()
     cache = FeatureCache(options.cache, backbone)
-    with Workers() as workers:
+    with Workers(options.threads, options.fps, notes) as workers:
         examples = screening.distinct(
             screening.readable(examples, cache, workers, notes, required=True), notes
         )

@@ -20,6 +20,8 @@ class FitOptions:
     scorer: str
     keep: float
     cache: Path
+    fps: float | None = None  # of videos that state none
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.backbone is not None:

@@ -21,6 +21,7 @@ class FitRecord:
     group_pattern: str | None = None
     cache: str | None = None
     encoding: str | None = None
+    fps: str | None = None  # as the command line takes it
 
 
 def record_fit(
@@ -30,11 +31,19 @@ def record_fit(
     group_pattern: str | None,
     cache: Path | None,
     encoding: str | None,
+    fps: float | None,
 ) -> None:
     if backbone is not None and as_path(backbone).exists():
         backbone = absolute(backbone)
     cache_folder = None if cache is None else absolute(cache)
-    record = FitRecord(list(map(absolute, videos)), backbone, group_pattern, cache_folder, encoding)
+    record = FitRecord(
+        list(map(absolute, videos)),
+        backbone,
+        group_pattern,
+        cache_folder,
+        encoding,
+        None if fps is None else str(fps),
+    )
     write_text(folder / _RECORD, versioned_text("fit record", asdict(record)))
 
 

@@ -9,7 +9,7 @@ from mpu_action.fit.cache import FeatureCache
 from mpu_action.labels.examples import Example, note_left_out, without_missing
 from mpu_action.progress import Notes
 from mpu_action.video.errors import VideoError
-from mpu_action.video.sources import content_digest
+from mpu_action.video.sources import content_digest, may_lack_rate
 from mpu_action.video.workers import Workers
 
 FEWEST_CLIPS = 3
@@ -60,10 +60,11 @@ def readable(
     hashed, faults, broken = [], [], set()
     for example in examples:
         try:
-            hashed.append(replace(example, digest=content_digest(example.video)))
+            hashed.append(replace(example, digest=content_digest(example.video, workers.fps)))
         except VideoError as error:
             faults.append(error)
-    if new := [example.video for example in hashed if not cache.has(example.digest)]:
+    # Opening a video that states no rate gives the warning of the assumed one.
+    if new := [each.video for each in hashed if not cache.has(each.digest) or may_lack_rate(each.video)]:
         with note.bar("check", len(new)) as bar:
             for video, result in workers.map(lambda clip: None, new):
                 if isinstance(result, VideoError):

@@ -21,7 +21,15 @@ from mpu_action.labels.prepared import PreparedDataset, is_prepared, load_prepar
 from mpu_action.text import Note
 from mpu_action.video.clips import Frames
 from mpu_action.video.errors import VideoError
-from mpu_action.video.sources import SUFFIXES, Video, as_video, each_video, is_frame_folder, videos_under
+from mpu_action.video.sources import (
+    SUFFIXES,
+    Video,
+    as_video,
+    each_video,
+    is_frame_folder,
+    note_other_files,
+    videos_under,
+)
 
 _SPLIT_OF_LIST = {"train": "train", "calibration": "val", "known": "test"}
 
@@ -42,7 +50,7 @@ def gather(
     videos: Any,
     labels: Sequence[Any] | None,
     groups: Sequence[Any] | None,
-    fps: float,
+    fps: float | None,
     note: Note,
     encoding: str | None = None,
 ) -> list[Example]:
@@ -74,10 +82,10 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
     return Example(video, name, label, group or None)
 
 
-def unlabelled_examples(videos: Any, fps: float, note: Note | None = None) -> list[Example]:
+def unlabelled_examples(videos: Any, fps: float | None, note: Note | None = None) -> list[Example]:
     """Examples labelled by their folder's name. `note` is called for a folder that gives no video."""
     examples = []
-    for number, video in enumerate(each_video(videos, fps)):
+    for number, video in enumerate(each_video(videos, fps, note)):
         if isinstance(video, VideoError):
             if note is None:
                 raise video
@@ -228,12 +236,14 @@ def _from_folder(root: Path, note: Note) -> list[Example]:
 
 def _from_class_folders(root: Path, note: Note) -> list[Example]:
     examples, faults, empty, loose = [], [], [], []
+    other_files: Counter[str] = Counter()
     for entry in visible_entries(root):
+        counts = None if _holds_a_model(entry) else other_files
         if not entry.is_dir():
             loose += [str(entry)] if entry.suffix.lower() in SUFFIXES else []
-        elif (found := list(videos_under(entry, (root.resolve(),)))) == [entry]:
+        elif (found := list(videos_under(entry, (root.resolve(),), counts))) == [entry]:
             loose.append(str(entry))  # one video's frames
-        elif not found and not _holds_a_model(entry):
+        elif not found and counts is not None:
             empty.append(str(entry))
         else:
             faults += [each for each in found if isinstance(each, VideoError)]
@@ -241,6 +251,7 @@ def _from_class_folders(root: Path, note: Note) -> list[Example]:
                 Example(each, str(each), clean(entry.name)) for each in found if isinstance(each, Path)
             ]
     note_left_out(faults, note)
+    note_other_files(root, other_files, note)
     if not examples:
         raise InputError(
             f"{root}: no videos in sub-folders. Put each action's clips in a sub-folder named after it"

@@ -15,7 +15,6 @@ from mpu_action.labels.lists import ListedClip
 from mpu_action.labels.overlap import shared_digests
 from mpu_action.labels.prepared import UNKNOWN, ClassSplit, ClipList, PreparedDataset
 from mpu_action.text import Note, printable
-from mpu_action.video.clips import ASSUMED_FPS
 from mpu_action.video.sources import videos_under
 
 _LIST_OF_SPLIT = {"train": "train", "val": "calibration", "test": "known"}
@@ -154,14 +153,14 @@ def unknown_examples(source: Path, encoding: str | None, note: Note) -> list[Exa
     """The clips of an unknown set: a folder of videos, or anything that `fit` reads, then its test part."""
     is_flat = source.is_dir() and {getattr(each, "parent", None) for each in videos_under(source)} == {source}
     if is_flat:
-        return [replace(each, label=UNKNOWN) for each in unlabelled_examples(source, ASSUMED_FPS)]
-    examples = gather(source, None, None, ASSUMED_FPS, note, encoding)
+        return [replace(each, label=UNKNOWN) for each in unlabelled_examples(source, None, note)]
+    examples = gather(source, None, None, None, note, encoding)
     return [example for example in examples if example.split == "test"] or examples
 
 
 def task_of_list(file: Path, encoding: str | None, note: Note) -> PreparedDataset:
     """The task that a list with a split column states by itself."""
-    examples = gather(file, None, None, ASSUMED_FPS, note, encoding)
+    examples = gather(file, None, None, None, note, encoding)
     train, test = ([each for each in examples if each.split == split] for split in ("train", "test"))
     if not test:
         raise InputError(

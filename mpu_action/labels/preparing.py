@@ -14,7 +14,6 @@ from mpu_action.labels.own_task import Pool, unknown_examples, without_copies
 from mpu_action.labels.prepared import UNKNOWN, PreparedDataset, load_prepared
 from mpu_action.labels.tasks import Task, build_task
 from mpu_action.text import Note
-from mpu_action.video.clips import ASSUMED_FPS
 
 DEFAULT_TEST_SHARE = 0.3
 _OVERLAP_REMEDY = "Leave them out with --overlap drop, or accept them with --overlap keep"
@@ -54,7 +53,7 @@ class Preparation:
 
     def pool(self, sources: Sequence[Path], group_pattern: str | None, test_share: float | None) -> Pool:
         """A user's clips, parted into those to train and to test on."""
-        examples = self._present(gather(sources, None, None, ASSUMED_FPS, self.note, self.encoding))
+        examples = self._present(gather(sources, None, None, None, self.note, self.encoding))
         examples = self._with_one_class_each(with_named_groups(examples, group_pattern, self.note))
         pool, test = Pool.of(examples, sources[0]), [each for each in examples if each.split == "test"]
         if not test:

@@ -1,6 +1,8 @@
 import json
 import shutil
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -163,3 +165,23 @@ def test_a_csv_of_raw_frames_scores_as_its_videos_do_under_a_stock_pipeline(
     assert set(frames.groups) == {"known person"} and list(frames.labels) == list(videos["known"].labels)
     expected = known(clips, type="DecordDecode").outputs["logits"]
     np.testing.assert_allclose(frames.outputs["logits"], expected, atol=1e-5)
+
+
+def test_pixels_are_made_square_only_for_a_checkpoint_that_learnt_so(command, trained, own_clips, tmp_path):
+    with VideoReader(own_clips / "videos/left/known_000.avi") as reader:
+        frames = reader.read(range(reader.frame_count))
+    for name, aspect in {"square": 1, "wide": 2}.items():
+        with av.open(str(own_clips / f"videos/{name}.mp4"), "w") as container:
+            stream = container.add_stream("libx264", 25, {"qp": "0"}, width=64, height=64)
+            stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+            for frame in [*(av.VideoFrame.from_ndarray(each, "rgb24") for each in frames), None]:
+                container.mux(stream.encode(frame))
+    for name in ("train", "calibration", "known", "unknown"):
+        (own_clips / f"{name}.txt").write_text("square.mp4 0\nwide.mp4 0\n")
+    options = {"work_dir": tmp_path, "data.root": str(own_clips), "test_dataloader.batch_size": 1}
+    contents = read_checkpoint(trained / "best.pth").contents
+    for square_pixels in (True, False):
+        contents["meta"]["mpu_action"]["square_pixels"] = square_pixels
+        torch.save(contents, tmp_path / "weights.pth")
+        scores = score_checkpoint(load_config(command("test", trained)[1], options), tmp_path / "weights.pth")
+        assert np.array_equal(*scores.known.outputs["logits"]) != square_pixels

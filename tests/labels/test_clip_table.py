@@ -123,11 +123,11 @@ def test_a_list_of_mmaction2_is_found_beside_its_videos_or_frames(read, tmp_path
         assert f"start from {tmp_path / found.partition('/')[0]}" in note
 
 
-def test_a_wrong_folder_is_the_one_thing_said(tmp_path, capsys):
+def test_a_wrong_folder_is_the_one_thing_said(tmp_path, capsys, caplog):
     (tmp_path / "list.csv").write_text("path,label\n" + rows("clpis/a/{n}.mp4,class {n}", 1000))
     with pytest.raises(InputError, match=r"none of its 1,000 videos exists.*line 2.*no folder \S*clpis$"):
         Recognizer.fit(tmp_path / "list.csv")
-    assert capsys.readouterr().err == ""
+    assert not capsys.readouterr().err and not caplog.records
 
 
 def test_some_missing_videos_are_one_sentence(read, tmp_path):

@@ -56,6 +56,7 @@ def test_a_messy_folder_gives_the_same_model_and_names_each_fault(
         "not know 'tiny'",
         "several labels",
         "copies of other",
+        "not a video's: 1 .txt",
     ):
         assert fault in err
     assert not any(junk in err for junk in ("DS_Store", "._train", "notes.txt", "Thumbs"))
