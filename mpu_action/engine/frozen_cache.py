@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader, Dataset
 from mpu_action.cache import ArrayCache, default_cache
 from mpu_action.datasets.clips import ClipDataset
 from mpu_action.datasets.source import Unreadable
-from mpu_action.engine.config import RunConfig, digest_of, pipeline_of
+from mpu_action.engine.config import RunConfig, digest_of
 from mpu_action.engine.runner import QuietRunner, config_errors
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
@@ -59,7 +59,7 @@ class FrozenCacheHook(Hook):
 def use_frozen_cache(runner: QuietRunner, loaders: Sequence[tuple[str, DataLoader]]) -> None:
     """Make loaders give cached activations in place of pixels, if the config has `frozen_cache`.
 
-    Each loader comes with the config key that holds its pipeline. Missing entries are computed now.
+    Each loader comes with its key in the config. Missing entries are computed now.
     """
     config: RunConfig = runner.cfg
     if config.get("frozen_cache") is None:
@@ -74,18 +74,20 @@ def use_frozen_cache(runner: QuietRunner, loaders: Sequence[tuple[str, DataLoade
         )
     if model.data_preprocessor.blending is not None:
         raise InputError(f"{config.filename}: blending mixes pixels, so set frozen_cache to None")
-    values, weights = config.as_json_values(), _digest_of_frozen_weights(model.backbone)
-    network = [weights, values["model"]["backbone"], values["model"].get("data_preprocessor")]
+    parts = config.as_json_values()["model"]
+    # Training adds keys that turn off downloads, and testing does not.
+    backbone = {key: value for key, value in parts["backbone"].items() if "pretrained" not in key}
+    network = [_digest_of_frozen_weights(model.backbone), backbone, parts.get("data_preprocessor")]
     root = as_path(settings.folder) if settings.folder else default_cache()
     model.eval()
     for key, loader in loaders:
         if not isinstance(loader.dataset, ClipDataset):
             raise InputError(f"{config.filename}: frozen_cache needs a prepared folder; pass --data")
-        name = f"frozen-{_VERSION}/{digest_of([network, pipeline_of(values, key)])}"
-        store = ArrayCache(root, name, "frozen_cache.folder")
+        pipeline = loader.dataset.pipeline
+        steps = [(type(step).__name__, repr(vars(step))) for step in pipeline.transforms]
+        store = ArrayCache(root, f"frozen-{_VERSION}/{digest_of([network, steps])}", "frozen_cache.folder")
         views = settings.views if key == "train_dataloader" else 1
         keys = _fill(store, model, loader, views, quiet=runner.rank != 0)
-        pipeline = loader.dataset.pipeline
         pipeline.transforms = [_CachedView(store, keys, pipeline.transforms)]
     model.data_preprocessor.preprocess = partial(_preprocess, model.data_preprocessor.preprocess)
 

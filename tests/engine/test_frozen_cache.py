@@ -75,7 +75,7 @@ def test_xclip_takes_no_text_from_a_stored_config():
 
 
 def test_the_late_tsm_shifts_only_in_the_stages_that_train():
-    model = ResNetTSMLate(18, num_segments=4, frozen_stages=2, pretrained2d=False).eval()
+    model = ResNetTSMLate(18, num_segments=4, frozen_stages=2, pretrained2d=False)
     shifted = {name[:6] for name, module in model.named_modules() if isinstance(module, TemporalShift)}
     assert shifted == {"layer3", "layer4"}
 
@@ -126,17 +126,18 @@ def test_random_views_are_the_same_whichever_run_draws_them(run, tmp_path):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
-def test_other_frozen_weights_and_a_changed_clip_are_computed_anew(run, own_clips, tmp_path):
+def test_other_frozen_weights_another_pipeline_and_a_changed_clip_are_computed_anew(run, own_clips, tmp_path):
     options = ("--cfg-options", "val_dataloader=None")
     count = run("train", "first", *options, data=own_clips)
     assert run("train", "random weights", *options, "load_from=None", data=own_clips) == count
+    assert run("train", "cropped", *options, crop='type="RandomCrop", size=32', data=own_clips) == count
     clip = own_clips / "videos" / (own_clips / "train.txt").read_text().split()[0]
     clip.write_bytes((own_clips / "videos" / (own_clips / "known.txt").read_text().split()[0]).read_bytes())
     assert run("train", "changed", *options, data=own_clips) == 1 + 1
 
 
 def test_an_unreadable_clip_is_skipped_as_without_the_cache(run, own_clips, tmp_path):
-    run("train", "run", data=own_clips)
+    run("train", "run", "--cfg-options", "val_dataloader=None", data=own_clips)
     name = (own_clips / "known.txt").read_text().split()[0]
     (own_clips / "videos" / name).write_bytes(b"not a video")
     run("test", "run", "--skip-unreadable", data=own_clips)
