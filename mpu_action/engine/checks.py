@@ -1,6 +1,7 @@
 """Checks for settings that MMAction2 accepts and then crashes on, or quietly gets wrong."""
 
 import re
+from importlib.util import find_spec
 from typing import Any
 
 from mmaction.models import heads
@@ -39,6 +40,16 @@ def check_optimizer(config: RunConfig) -> None:
     name = ((config.get("optim_wrapper") or {}).get("optimizer") or {}).get("type")
     if isinstance(name, str) and OPTIMIZERS.get(name) is None:
         raise InputError(f"{config.filename}: there is no optimizer named {name!r}")
+
+
+def check_decoder(config: RunConfig) -> None:
+    """Refuse a stock data set's decord steps where decord is absent, as it is on ARM machines."""
+    for loader in () if config.get("data") or find_spec("decord") else LOADERS:
+        if any(step.get("type") == "DecordInit" for step in pipeline_of(config, loader) or ()):
+            raise InputError(
+                f"{config.filename}: {loader} reads with decord, which is not installed. "
+                "Use the steps PyAVInit and PyAVDecode, or pass --data"
+            )
 
 
 def require_same_method(config: RunConfig, checkpoint: Checkpoint) -> None:

@@ -18,7 +18,7 @@ from torch import nn
 
 from mpu_action import models  # noqa: F401
 from mpu_action.allocator import reuse_freed_memory
-from mpu_action.engine.checks import check_optimizer, check_tsm_settings
+from mpu_action.engine.checks import check_decoder, check_optimizer, check_tsm_settings
 from mpu_action.engine.config import RunConfig
 from mpu_action.engine.processes import check_launcher, join_processes
 from mpu_action.errors import InputError
@@ -96,6 +96,7 @@ def _is_worth_showing(record: logging.LogRecord) -> bool:
 def build_runner(config: RunConfig, runner_class: type[QuietRunner] = QuietRunner) -> Any:
     check_tsm_settings(config)
     check_optimizer(config)
+    check_decoder(config)
     check_launcher(config.get("launcher"))
     reuse_freed_memory()
     register_all_modules(init_default_scope=False)

@@ -1,5 +1,6 @@
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,7 @@ def test_an_unreadable_video_stops_training(command, refused, own_clips, tmp_pat
 
 
 def test_the_head_drops_into_a_stock_config_and_runner(command, clips, tmp_path, monkeypatch):
+    pytest.importorskip("decord")
     from mmengine import Config
     from mmengine.runner import Runner
 
@@ -191,3 +193,10 @@ def test_the_head_drops_into_a_stock_config_and_runner(command, clips, tmp_path,
     assert main(command("train", tmp_path / "ours", config=stock, data=None)) == 0
     assert main(command("test", tmp_path / "ours", tmp_path / "theirs/epoch_1.pth", config=stock)) == 0
     assert (tmp_path / "ours/scores.npz").is_file()
+
+
+def test_without_decord_a_stock_config_trains_on_a_prepared_folder(command, refused, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "decord", None)
+    stock = Path(__file__).with_name("stock_tsm.py")
+    assert "PyAVInit" in refused(command("train", tmp_path, config=stock, data=None))
+    assert main(command("train", tmp_path, config=stock)) == 0
