@@ -1,16 +1,17 @@
 """Writing files so that neither a crash, a full disk nor a second run loses anything."""
 
 import itertools
+import logging
 import os
 import re
 import shutil
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mpu_action.errors import InputError
 
+_LOGGER = logging.getLogger(__name__)
 _LOCK = ".mpu-action.lock"
 # The work of `replacing`: "new" holds what is being written. While that is moved in, "old" holds what it
 # replaces, and "moving" has an empty file for each new name.
@@ -65,19 +66,6 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 
-def set_aside(folder: Path, names: Iterable[str]) -> None:
-    """Move those of `names` that exist in `folder` into a new `previous-N` sub-folder, and say so."""
-    existing = [name for name in names if (folder / name).exists()]
-    if not existing:
-        return
-    candidates = (folder / f"previous-{number}" for number in itertools.count(1))
-    previous = next(candidate for candidate in candidates if not candidate.exists())
-    previous.mkdir()
-    for name in existing:
-        (folder / name).rename(previous / name)
-    print(f"Moved the earlier {', '.join(existing)} to {previous}", file=sys.stderr)
-
-
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Keep other writers out of a folder, and clear what a killed one left there.
@@ -95,7 +83,7 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
                         raise InputError(
                             f"{folder}: another run is writing here; wait for it, or choose another folder"
                         )
-                    print(f"Waiting for another run that is writing in {folder}", file=sys.stderr)
+                    _LOGGER.info("Waiting for another run that is writing in %s", folder)
                     held.enter_context(_holding(folder / _LOCK, wait=True))
                 _clear_partial_files(folder)
                 _end_replacement(folder)
@@ -143,6 +131,12 @@ def replacing(folder: Path, names: Sequence[str], wait: bool = True) -> Iterator
                 _end_replacement(folder)
 
 
+def set_aside(folder: Path, names: Sequence[str]) -> None:
+    """Move those of `names` that exist in `folder` into a new `previous-N` sub-folder, and say so."""
+    with replacing(folder, names):
+        pass
+
+
 def final_path(path: Path) -> Path:
     """Where a path that lies in a folder from `replacing` will be afterwards. Any other is unchanged."""
     parts = path.parts
@@ -171,7 +165,7 @@ def _end_replacement(folder: Path) -> None:
         if earlier := _names_in(old):
             candidates = (folder / f"previous-{number}" for number in itertools.count(1))
             previous = old.rename(next(each for each in candidates if not os.path.lexists(each)))
-            print(f"Moved the earlier {', '.join(earlier)} to {previous}", file=sys.stderr)
+            _LOGGER.info("Moved the earlier %s to %s", ", ".join(earlier), previous)
         else:
             old.rmdir()
     if (folder / _SAVING).exists():

@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 from mpu_action.backbones.engines import PRECISIONS
+from mpu_action.cli.video_options import add_fps_argument
 from mpu_action.errors import InputError
 from mpu_action.report.tables import Table, as_text
 from mpu_action.text import printable
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="for I3D and TSM: skip a video's remaining views once the first ones are decisive",
     )
+    add_fps_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     if args.clips and not calibrates:
         raise InputError("float32 changes no answer and needs no --clips; did you mean --precision int8?")
     folder = as_path(args.model)
-    export = export_model(folder, args.precision, args.clips, args.early_stop, Notes(quiet=False))
+    export = export_model(folder, args.precision, args.clips, args.early_stop, Notes(quiet=False), args.fps)
     if check := export.check:
         threshold, clips = read_manifest(folder)["threshold"], check["clips"]
         rows = [

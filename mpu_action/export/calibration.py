@@ -32,7 +32,7 @@ class Calibration:
         self, model: Model, engine: str, clips: Sequence[Path], workers: Workers, notes: Notes
     ) -> None:
         self.model, self.engine, self.workers, self.notes = model, engine, workers, notes
-        self.videos: list[Any] = list(dict.fromkeys(each_video(clips, fps=1)))
+        self.videos: list[Any] = list(dict.fromkeys(each_video(clips, workers.fps, notes)))
         self._each("check", lambda clip: None, self.videos)
 
     def sample_inputs(self) -> list[Arrays]:
@@ -80,7 +80,9 @@ class Calibration:
         self, title: str, function: Callable[[Clip], Result], videos: list[Video]
     ) -> dict[Video, Result]:
         """The function's result for each video. A file that turns out to be damaged is dropped for good."""
-        results = self.workers.readable(function, videos, title, self.notes)
+        results = self.workers.readable(
+            function, videos, title, self.notes, square_pixels=self.model.backbone.square_pixels
+        )
         self.videos = [video for video in self.videos if video in results or video not in videos]
         if len(self.videos) < FEWEST_CLIPS or not results:
             raise InputError(

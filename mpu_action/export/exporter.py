@@ -20,7 +20,12 @@ _TOLERANCE = 1e-3
 
 
 def export_model(
-    folder: Path, precision: str, clips: Sequence[Path], early_stop: bool, notes: Notes
+    folder: Path,
+    precision: str,
+    clips: Sequence[Path],
+    early_stop: bool,
+    notes: Notes,
+    fps: float | None = None,
 ) -> Export:
     exported_identity, model = identity(folder), read_model(folder)
     check_destination(folder)
@@ -29,7 +34,7 @@ def export_model(
         raise InputError(f"{cause}, so its effect cannot be measured here. int8 works on every CPU")
     if early_stop and not model.backbone.has_views:
         raise InputError(f"{folder}: only an I3D or TSM from `test --save-model` has views to stop between")
-    with Workers() as workers:
+    with Workers(fps=fps, notes=notes) as workers:
         calibration = Calibration(model, engine, clips, workers, notes) if clips else None
         try:
             graph = _verified_graph(model, engine)

@@ -1,16 +1,15 @@
 """Each clip's features on disk, by its content, the backbone's weights and the preprocessing."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from mpu_action.arrays import Arrays, read_arrays
+from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone
+from mpu_action.cache import ArrayCache
+from mpu_action.cache import default_cache as default_cache
 from mpu_action.errors import InputError
-from mpu_action.files import atomic_path
 from mpu_action.labels.examples import Example
 from mpu_action.progress import Notes
 from mpu_action.video.errors import VideoError
@@ -20,45 +19,15 @@ from mpu_action.video.workers import Workers
 _VERSION = 2
 
 
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mpu-action"
+class FeatureCache(ArrayCache):
+    """The features of clips by their digests, for one backbone."""
 
-
-class FeatureCache:
     def __init__(self, root: Path, backbone: Backbone) -> None:
-        self._root = root
-        self.folder = root / f"features-{_VERSION}" / backbone.fingerprint()[:32]
-        with self._remedy_named():
-            self.folder.mkdir(parents=True, exist_ok=True)
+        super().__init__(root, f"features-{_VERSION}/{backbone.fingerprint()[:32]}", "--cache")
 
-    def has(self, digest: str) -> bool:
-        return self._path(digest).is_file()
-
-    def get(self, digest: str) -> Arrays | None:
-        """A clip's features, or None if its entry is absent or fails its checksum."""
-        try:
-            stored = read_arrays(self._path(digest))
-        except (OSError, InputError):
-            return None
-        return stored if "duration_s" in stored else None
-
-    def put(self, digest: str, features: Arrays) -> None:
-        # Each write searches the scratch folder, so that is not the one with all the entries.
-        with self._remedy_named(), atomic_path(self._path(digest), self.folder.parent) as scratch:
-            np.savez(scratch, **features)  # type: ignore[arg-type]
-
-    @contextmanager
-    def _remedy_named(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise type(error)(
-                f"{self._root}: the feature cache cannot be written ({error.strerror or error}); "
-                "choose another folder with --cache"
-            ) from error
-
-    def _path(self, digest: str) -> Path:
-        return self.folder / f"{digest}.npz"
+    def get(self, key: str) -> Arrays | None:
+        stored = super().get(key)
+        return stored if stored and "duration_s" in stored else None
 
 
 def with_features(

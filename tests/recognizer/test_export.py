@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import timm
+import torch
 from long_videos import encode_at, sliding
 from tiny_networks import tiny_network
 
@@ -344,6 +345,22 @@ def test_a_graph_that_lacks_an_output_is_not_written(own_tsm, reuse_graph, monke
     monkeypatch.setattr(engines, "open_session", without_logits)
     status, _, error = command("export", own_tsm)
     assert status == 1 and "would not give the same logits" in error
+
+
+def test_the_reference_is_taken_on_the_cpu_even_where_there_is_a_gpu(own_tsm, reuse_graph, monkeypatch):
+    """A GPU would compute it in float16. With this stand-in for one, moving a network there is an error."""
+    real = torch.nn.Module.to
+
+    def to(network, *arguments, **options):
+        assert "cuda" not in map(str, arguments), "the network went to the GPU"
+        return real(network, *arguments, **options)
+
+    monkeypatch.setattr(torch.nn.Module, "to", to)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda *_, **__: True)
+    with pytest.raises(AssertionError, match="went to the GPU"):
+        read_model(own_tsm).backbone.start()
+    assert (export(own_tsm) / "previous-1/export").is_dir()
 
 
 def test_a_model_that_crops_without_scaling_exports_and_names_a_video_that_is_too_small(
