@@ -12,7 +12,6 @@ from mpu_action.evaluation.method import MethodResult
 from mpu_action.evaluation.optimisation import Margins
 from mpu_action.report.canvas import GUIDE_COLOUR, KNOWN_COLOUR, UNKNOWN_COLOURS, Panel, Plot, in_legend
 from mpu_action.report.lettering import power_of_ten
-from mpu_action.scoring.scorer import scorer_named
 from mpu_action.scoring.scores import Scores
 
 _TAIL = 0.002  # the share at each end that joins the outermost bin, lest a few outliers squeeze the rest
@@ -122,7 +121,7 @@ def _draw_uncertainty(scores: Scores, method: MethodResult, axes: Axes) -> None:
         place = np.clip(bins.place(np.array(method.threshold)), bins.edges[0], bins.edges[-1])
         axes.axvline(float(place), color="#222222", linestyle="--", linewidth=1, **in_legend("threshold"))
     bins.mark(axes)
-    axes.set_xlabel(f"{scorer_named(method.scorer).unit}{', log scale' if bins.logarithmic else ''}")
+    axes.set_xlabel(f"{method.unit}{', log scale' if bins.logarithmic else ''}")
     axes.set_ylabel("% of the set")
     if tallest > _TALL_BIN:
         axes.set_yscale(

@@ -1,13 +1,15 @@
 """The unknown classes that are accepted as known ones, and a method's most confident errors."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from mpu_action.report.canvas import Picture
-from mpu_action.report.frames import film_strip, thumbnail
+from mpu_action.report.frames import clip_preview, thumbnail
 from mpu_action.report.operating_point import OperatingPoint
+from mpu_action.report.previews import Preview
 from mpu_action.scoring.scores import ScoredSet
 
 _EXAMPLES = 6
@@ -30,7 +32,10 @@ class Mistake:
     truth: str
     answer: str  # the model's best known class, also where the sample was rejected
     uncertainty: float
-    frames: Picture | None
+    # Each is None where the sample is of the other kind, or cannot be read.
+    image: Picture | None = None
+    video: Path | None = None
+    preview: Preview | None = None
 
 
 def passing_classes(point: OperatingPoint) -> list[Passing]:
@@ -77,14 +82,18 @@ def _mistake(point: OperatingPoint, part: ScoredSet, row: int) -> Mistake:
     answers, class_names = point.method.answers[part.name], point.scores.class_names
     sample_id = str(part.ids[row])
     decision = point.decisions(part.name)[row]
-    picture_of = film_strip if point.scores.protocol == "video" else thumbnail
-    return Mistake(
+    mistake = Mistake(
         sample_id,
         _truth(point, part, part.labels[row]),
         class_names[decision if decision < len(class_names) else answers.predictions[row]],
         float(answers.uncertainty[row]),
-        None if part.root is None else picture_of(part.root, sample_id),
     )
+    if part.root is None:
+        return mistake
+    if point.scores.protocol == "image":
+        return replace(mistake, image=thumbnail(part.root, sample_id))
+    preview = clip_preview(video := Path(part.root, sample_id))
+    return replace(mistake, video=video, preview=preview) if preview else mistake
 
 
 def _truth(point: OperatingPoint, part: ScoredSet, label: int) -> str:

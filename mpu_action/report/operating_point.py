@@ -66,3 +66,30 @@ class OperatingPoint:
             return f"The threshold was chosen to keep {100 * self.scores.keep:g}% of the held-out clips."
         samples = "training" if source == "train" else "held-out known"
         return f"The threshold was chosen without the test {self.noun}: it {keeps} {samples} {self.noun}."
+
+    def strictness_warning(self) -> str | None:
+        """If most known samples are rejected, sentences that say so and give the remedy."""
+        counts = self.known_counts()
+        if 2 * counts["rejected"] <= counts["total"]:
+            return None
+        share = counts["rejected"] / counts["total"]
+        return f"{self.method.label} rejects most known {self.noun}: {share:.1%}. {self._remedy()}"
+
+    def _remedy(self) -> str:
+        source = self.method.threshold_from
+        if source == "scorer":
+            return "Choose a scorer that takes a threshold, with --scorer."
+        if source == "given":
+            return "Give a higher --threshold, in the units of this scorer. The slider shows what each keeps."
+        if self.scores.keep < 0.5 or source is None:
+            return f"The threshold was set to keep {100 * self.scores.keep:g}% of them: raise --keep."
+        if source == "calibration":
+            return (
+                f"They differ from the held-out {self.noun} that set the threshold. "
+                f"Hold out {self.noun} that are more like them, or raise --keep."
+            )
+        cause = f"Its threshold comes from the training {self.noun}, of which a model is far surer."
+        if self.scores.with_role("calibration"):
+            return f"{cause} Take it from the held-out ones, with evaluate --threshold-from calibration."
+        how = "prepare --hold-out 0.2" if self.scores.protocol == "video" else "data.validation_share"
+        return f"{cause} Hold some out with {how}, train again, and test with --threshold-from calibration."

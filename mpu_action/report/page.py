@@ -1,12 +1,14 @@
 """Writing report.html, one file that needs no network, and the folder of its figures."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mpu_action.files import write_text
 from mpu_action.report.canvas import Plot, save_plot
 from mpu_action.report.confusion import confusion, confusion_plot
+from mpu_action.report.links import video_link
 from mpu_action.report.mistakes import passing_classes, worst_mistakes
 from mpu_action.report.operating_point import OperatingPoint
 from mpu_action.report.rendering import render
@@ -30,4 +32,6 @@ def shared_context(
 
 
 def write_page(template: str, out_dir: Path, **context: Any) -> None:
+    """Write `report.html`. Its template can call `link(video)` for a video's URL."""
+    context = {"link": partial(video_link, folder=out_dir), **context}
     write_text(out_dir / "report.html", render(template, **context))

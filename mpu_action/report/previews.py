@@ -1,16 +1,18 @@
 """An animated preview of a clip that any browser shows, whatever the clip's codec."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from mpu_action.report.canvas import Picture, embedded
-from mpu_action.video.clips import Clip, spread_evenly
+
+if TYPE_CHECKING:
+    from mpu_action.video.clips import Clip
 
 _FRAMES = 12
 _LONGEST_S = 2.0
-_SIZE = (192, 144)
 
 
 @dataclass(frozen=True)
@@ -20,17 +22,19 @@ class Preview:
     duration_s: float
 
 
-def preview(clip: Clip) -> Preview:
-    """A preview of the middle of the clip, letterboxed to a fixed size."""
+def preview(clip: "Clip", size: tuple[int, int] = (192, 144)) -> Preview:
+    """A preview of the middle of the clip, letterboxed to `size`: a width and a height, as 4 to 3."""
+    from mpu_action.video.clips import spread_evenly  # only runs that have videos load the decoder
+
     span = min(clip.frame_count, max(_FRAMES, round(_LONGEST_S * clip.fps)))
     numbers = ((clip.frame_count - span) // 2 + spread_evenly(span, _FRAMES)).tolist()
     # A thin strip, scaled up to the short side, would fill the memory.
     shape = np.array(clip.read(numbers[:1], short_side=16).shape[2:0:-1])
-    short_side = max(1, round(16 * (_SIZE / shape).min()))
-    strip = Image.new("RGB", (_FRAMES * _SIZE[0], _SIZE[1]))
+    short_side = max(1, round(16 * (size / shape).min()))
+    strip = Image.new("RGB", (_FRAMES * size[0], size[1]))
     for place, pixels in enumerate(clip.read(numbers, short_side)):
         frame = Image.fromarray(pixels)
-        frame.thumbnail(_SIZE)
-        left, top = ((whole - part) // 2 for whole, part in zip(_SIZE, frame.size, strict=True))
-        strip.paste(frame, (place * _SIZE[0] + left, top))
+        frame.thumbnail(size)
+        left, top = ((whole - part) // 2 for whole, part in zip(size, frame.size, strict=True))
+        strip.paste(frame, (place * size[0] + left, top))
     return Preview(embedded("", strip, is_photo=True), _FRAMES, span / clip.fps)

@@ -5,6 +5,7 @@ from typing import Any
 import jinja2
 
 from mpu_action import __version__
+from mpu_action.report.links import short_names
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("mpu_action.report"),
@@ -14,6 +15,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["thousands"] = "{:,}".format
+_TEMPLATES.filters["short_names"] = short_names
 _TEMPLATES.filters["percent_of"] = lambda part, whole: f"{100 * part / whole:.1f}%"
 
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from mpu_action.report.operating_point import OperatingPoint
-from mpu_action.scoring.scorer import scorer_named
 
 _STEPS = 200
 
@@ -26,8 +25,10 @@ def sweep(point: OperatingPoint) -> dict[str, Any]:
         origin += " The slider shows what a threshold on its score would do instead."
     return {
         "label": method.label,
-        "unit": scorer_named(method.scorer).unit,
+        "scorer": method.scorer,
+        "unit": method.unit,
         "origin": origin,
+        "warning": point.strictness_warning(),
         "thresholds": thresholds,
         "start": start,
         "known": {

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from mpu_action.errors import InputError
 from mpu_action.files import replacing, write_text
 from mpu_action.report.answer_lines import Row, clock
+from mpu_action.report.links import video_link
 from mpu_action.report.rendering import render
 from mpu_action.text import printable
 
@@ -59,12 +59,16 @@ def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
         {"label": label, "segments": rows, "total_s": sum(row["end_s"] - row["start_s"] for row in rows)}
         for label, rows in by_label.items()
     ]
+    is_frames = bool(timeline.segments) and timeline.path.is_dir()
     return {
         "name": printable(str(timeline.path)),
-        "addresses": _addresses(timeline.path, page) if timeline.segments else [],
+        "is_frames": is_frames,
+        "addresses": _addresses(timeline.path, page) if timeline.segments and not is_frames else [],
         "origin_s": max(0.0, timeline.origin_s),
         "problem": timeline.problem,
         "segments": timeline.segments,
+        # Brief ones are drawn wider than they are, so they go on top.
+        "longest_first": sorted(timeline.segments, key=lambda row: row["start_s"] - row["end_s"]),
         "lanes": sorted(lanes, key=lambda lane: (lane["label"] is None, -lane["total_s"])),
         "duration_s": timeline.segments[-1]["end_s"] if timeline.segments else 0,
     }
@@ -72,12 +76,8 @@ def _described(timeline: VideoTimeline, page: Path) -> dict[str, Any]:
 
 def _addresses(video: Path, page: Path) -> list[str]:
     """The video's relative and absolute URLs, so that the page works if moved with it or without it."""
-    video = video.parent.resolve() / video.name
-    try:
-        relative = Path(os.path.relpath(video, page.parent.resolve()))
-    except ValueError:  # on another drive
-        return [video.as_uri()]
-    return [quote(os.fsencode(relative.as_posix())), video.as_uri()]
+    absolute = (video.parent.resolve() / video.name).as_uri()
+    return list(dict.fromkeys([video_link(video, page.parent), absolute]))
 
 
 def _short_clock(seconds: float) -> str:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from browsing import ChromiumTab, FirefoxTab, firefox
 from synthetic_scores import synthetic_scores
 
 from mpu_action.evaluation.evaluate import evaluate
@@ -21,6 +22,25 @@ AWKWARD_NAMES = (
 @pytest.fixture
 def quick_figures():
     """Overrides the stand-in: here the figures are rendered."""
+
+
+@pytest.fixture(scope="module")
+def firefox_browser():
+    with firefox() as launched:
+        yield launched
+
+
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.full)])
+def tab(request):
+    """A tab of each browser, at a desktop's size. Its page may raise no error and open no dialog."""
+    kind, browser = (
+        (ChromiumTab, "browser") if request.param == "chromium" else (FirefoxTab, "firefox_browser")
+    )
+    tab = kind(request.getfixturevalue(browser))
+    tab.resize(1280, 800)
+    yield tab
+    tab.close()
+    assert tab.problems == []
 
 
 @pytest.fixture
@@ -60,8 +80,10 @@ def awkward_report(tmp_path_factory):
         run={"config": AWKWARD_NAMES[0], "seed": 0},
     )
     train, _, known, unknown = scores.sets
-    write_video(folder / "clip.avi", np.full((3, 16, 24, 3), 200, np.uint8))
-    ids = np.array([f"<i>'{row}'.avi" for row in range(len(unknown.ids))])
+    write_video(
+        folder / "clip.avi", np.arange(0, 240, 20, dtype=np.uint8).repeat(16 * 24 * 3).reshape(12, 16, 24, 3)
+    )
+    ids = np.array([f"<i>'{row}' #?%é.avi" for row in range(len(unknown.ids))])
     for name in ids:
         shutil.copy(folder / "clip.avi", folder / name)
     sets = (

@@ -46,6 +46,30 @@ def test_openmax_is_shown_with_its_own_decisions():
     assert "by itself" in point.origin()
 
 
+def test_only_a_threshold_that_rejects_most_known_clips_brings_a_warning(tiny_scores):
+    assert point_of(tiny_scores, threshold=0.3).strictness_warning() is None  # half of them
+    warning = point_of(tiny_scores, threshold=0.2).strictness_warning()
+    assert "rejects most known clips: 66.7%" in warning and "higher --threshold" in warning
+
+
+@pytest.mark.parametrize(
+    ("settings", "roles", "remedy"),
+    [
+        ({"threshold_from": "train"}, ("train", "calibration"), "evaluate --threshold-from calibration"),
+        ({"threshold_from": "train"}, ("train",), "prepare --hold-out"),
+        ({"threshold_from": "train", "protocol": "image"}, ("train",), "data.validation_share"),
+        ({"threshold_from": "calibration"}, ("calibration",), "differ from the held-out clips"),
+        ({"keep": 0.2}, (), "keep 20% of them: raise --keep"),
+    ],
+)
+def test_the_remedy_fits_where_the_threshold_came_from(settings, roles, remedy):
+    scores = synthetic_scores(size=32, **settings)
+    sure = {"logits": np.tile([9.0, -9, -9, -9], (32, 1))}
+    others = [replace(scores.known, name=role, role=role, outputs=sure) for role in roles]
+    doubtful = replace(scores.known, outputs={"logits": np.linspace(0, 1, 128).reshape(32, 4)})
+    assert remedy in point_of(replace(scores, sets=(*others, doubtful)), "mpu").strictness_warning()
+
+
 def test_the_confusion_matrix_has_an_unknown_row_and_column(point):
     matrix = confusion(point)
     assert matrix.names == ("run", "sit", "unknown")

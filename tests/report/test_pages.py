@@ -12,6 +12,8 @@ from mpu_action.evaluation.bootstrap import Column
 from mpu_action.evaluation.comparison import compare
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import save_scores
+from mpu_action.files import replacing
+from mpu_action.report.links import short_names, video_link
 from mpu_action.report.results import save_comparison, write_evaluation
 from mpu_action.report.standings import verdicts
 
@@ -35,12 +37,27 @@ def test_a_run_has_every_plot_as_png_and_pdf(awkward_report):
     }
 
 
-def test_frames_are_shown_only_where_the_videos_still_are(awkward_report):
+def test_previews_are_shown_only_where_the_videos_still_are(awkward_report):
     page = (awkward_report[1] / "report.html").read_text(encoding="utf-8")
-    assert "Frames of &lt;i&gt;" in page
-    assert "Frames of known/" not in page
+    assert "Open &lt;i&gt;" in page
+    assert "Open known/" not in page
     assert "known/" in page
     assert "no longer where it was tested" in page
+
+
+def test_captions_tell_clips_of_one_name_apart():
+    assert short_names(["/a/cam1/clip.mp4", "/a/cam2/clip.mp4", "other.mp4"]) == {
+        "/a/cam1/clip.mp4": "cam1/clip.mp4",
+        "/a/cam2/clip.mp4": "cam2/clip.mp4",
+        "other.mp4": "other.mp4",
+    }
+    deeper = ["/a/may/cam1/clip.mp4", "/a/june/cam1/clip.mp4", "cam1/clip.mp4", "./cam1/clip.mp4"]
+    assert list(short_names(deeper).values()) == ["may/cam1/clip.mp4", "june/cam1/clip.mp4", *2 * deeper[2:3]]
+
+
+def test_a_link_leads_from_where_the_page_will_be(tmp_path):
+    with replacing(tmp_path / "model", ["report"]) as new:
+        assert video_link(tmp_path / "my clips/a#1.mp4", new / "report") == "../../my%20clips/a%231.mp4"
 
 
 def test_dears_published_file_is_reported_without_torch(shared_data, tmp_path):
@@ -64,8 +81,8 @@ def test_the_report_stays_under_5_mb_at_30_000_videos(tmp_path):
     names = tuple(f"unknown action number {label}" for label in range(305))
     unknown = replace(unknown, labels=np.arange(15_000) % 305, class_names=names)
     write_evaluation(evaluate(replace(scores, sets=(known, unknown))), tmp_path)
-    frames_allowed = 18 * 60_000  # strips of at most 720 × 240 pixels, as JPEG in base64
-    assert (tmp_path / "report.html").stat().st_size + frames_allowed < 5_000_000
+    previews = 18 * 180_000  # of detailed footage, as JPEG in base64
+    assert (tmp_path / "report.html").stat().st_size + previews < 5_000_000
     assert words_of(tmp_path).count("of 15,000") == 2
 
 

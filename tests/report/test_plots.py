@@ -15,7 +15,7 @@ from mpu_action.report import lettering
 from mpu_action.report.canvas import Panel, Plot, in_legend, save_plot
 from mpu_action.report.curves import open_set_plots, shift_plot
 from mpu_action.report.distributions import Bins
-from mpu_action.report.frames import film_strip, thumbnail
+from mpu_action.report.frames import clip_preview, thumbnail
 from mpu_action.report.lettering import lettered
 
 
@@ -119,19 +119,18 @@ def test_letters_are_replaced_only_if_no_font_has_them(monkeypatch):
         lettering._drawable.cache_clear()
 
 
-def test_a_film_strip_shows_the_start_middle_and_end(tmp_path):
-    shades = np.arange(0, 180, 20, dtype=np.uint8)
-    write_video(tmp_path / "clip.avi", np.broadcast_to(shades[:, None, None, None], (9, 16, 24, 3)).copy())
-    strip = film_strip(str(tmp_path), "clip.avi")
+def test_a_preview_has_the_clips_frames_in_order(tmp_path):
+    shades = np.arange(0, 240, 20, dtype=np.uint8)
+    write_video(tmp_path / "clip.avi", np.broadcast_to(shades[:, None, None, None], (12, 16, 24, 3)).copy())
+    strip = clip_preview(tmp_path / "clip.avi").strip
     pixels = np.asarray(Image.open(io.BytesIO(b64decode(strip.uri.partition(",")[2]))))
-    centres = [strip.width * sixth // 6 for sixth in (1, 3, 5)]
-    assert pixels[strip.height // 2, centres, 0] == pytest.approx([20, 80, 140], abs=6)
+    assert pixels[96, 128::256, 0] == pytest.approx(shades, abs=6)
 
 
 def test_a_missing_or_damaged_video_has_no_frames(tmp_path):
     (tmp_path / "damaged.avi").write_bytes(b"RIFF and no more")
     for name in ("damaged.avi", "absent.avi", "", "x" * 5000, "nul\0.avi"):
-        assert film_strip(str(tmp_path), name) is None
+        assert clip_preview(tmp_path / name) is None
 
 
 def test_a_thumbnail_shows_its_own_row_or_file(tmp_path):

@@ -24,7 +24,7 @@ function percent(count, total) {
 }
 
 // `parts` are [colour class, words, count].
-function outcome(role, set, parts) {
+function outcome(role, set, parts, total = "") {
   const bar = element("div", "bar");
   const key = element("div", "key");
   for (const [colour, words, count] of parts) {
@@ -33,7 +33,7 @@ function outcome(role, set, parts) {
     key.append(element("span", "", element("i", colour), share, ` ${words} (${count.toLocaleString("en")})`));
   }
   const name = set.name === role.toLowerCase() ? role : `${role}: ${set.name}`;
-  return element("div", "outcome", element("p", "lead", name), bar, key);
+  return element("div", "outcome", element("p", "", element("span", "lead", name), element("span", "total", total)), bar, key);
 }
 
 function runSlider(card) {
@@ -43,17 +43,23 @@ function runSlider(card) {
   const chosen = () => sweeps[find("select").selectedIndex];
 
   function show() {
-    const { known, unknown, thresholds } = chosen();
+    const { known, unknown, thresholds, start, warning, scorer } = chosen();
     const step = slider.valueAsNumber;
     const [kept, correct] = [known.kept[step], known.correct[step]];
     const threshold = thresholds[step];
     find(".value").textContent = threshold;
+    find(".flags").textContent = `--scorer ${scorer} --threshold=${threshold}`;
+    // Where the run's threshold came from, and what it does, is true of that one only.
+    find(".moved").hidden = step === start;
+    find(".origin").hidden = step !== start;
+    find(".warning").hidden = step !== start || !warning;
+    const knownParts = [
+      ["right", "kept and classified correctly", correct],
+      ["wrong", "kept but misclassified", kept - correct],
+      ["rejected", "rejected", known.total - kept],
+    ];
     find(".outcomes").replaceChildren(
-      outcome("Known", known, [
-        ["right", "kept and classified correctly", correct],
-        ["wrong", "kept but misclassified", kept - correct],
-        ["rejected", "rejected", known.total - kept],
-      ]),
+      outcome("Known", known, knownParts, `${percent(kept, known.total)} kept in all (${kept.toLocaleString("en")})`),
       ...unknown.map((set) =>
         outcome("Unknown", set, [
           ["right", "caught", set.total - set.kept[step]],
@@ -71,6 +77,7 @@ function runSlider(card) {
     slider.value = sweep.start;
     find(".unit").textContent = `(${sweep.unit})`;
     find(".origin").textContent = sweep.origin;
+    find(".warning").textContent = sweep.warning;
     show();
   }
 
@@ -80,5 +87,12 @@ function runSlider(card) {
   reset();
 }
 
+function runPlaySwitches(switches) {
+  const play = (on) => switches.forEach((each) => (each.checked = on));
+  switches.forEach((each) => each.addEventListener("change", () => play(each.checked)));
+  play(!matchMedia("(prefers-reduced-motion: reduce)").matches);
+}
+
 listSections();
+runPlaySwitches(document.querySelectorAll(".play"));
 document.querySelectorAll(".slider").forEach(runSlider);

@@ -1,6 +1,9 @@
 "use strict";
 
 const KEY_STEP_S = 5;
+const SHORT_PX = 16; // a segment narrower than this is hard to hit
+const REACH_PX = { mouse: 8, touch: 16 };
+const SEEK_SLACK_S = 0.5; // pictures and sound may start and end a little apart
 const SLACK_S = 0.002; // times are rounded to milliseconds, here and by the browser
 
 function clock(seconds) {
@@ -10,12 +13,29 @@ function clock(seconds) {
   return minutes < 60 ? `${minutes}:${rest}` : `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 
+const spansOf = (track) => [...track.children].map(({ dataset }) => [Number(dataset.from), Number(dataset.to)]);
+
+// The time that a click means: the start of the nearest short segment within reach, or else just where it fell.
+function timeClicked(track, event, duration) {
+  const box = track.getBoundingClientRect();
+  const pixel = duration / box.width;
+  const time = (event.clientX - box.left) * pixel;
+  let [chosen, least] = [time, (REACH_PX[event.pointerType] ?? REACH_PX.mouse) * pixel];
+  for (const [from, to] of spansOf(track)) {
+    const distance = Math.max(from - time, time - to);
+    if (to - from < SHORT_PX * pixel && distance < least) [chosen, least] = [from, distance];
+  }
+  return chosen;
+}
+
 function runTimeline(section) {
   const find = (selector) => section.querySelector(selector);
-  const [video, slider, warning] = ["video", ".whole", ".unplayable"].map(find);
+  const [video, slider, warning] = ["video", ".whole", ".trouble"].map(find);
   const duration = Number(section.dataset.duration);
   const rows = [...section.querySelectorAll("[data-start]")];
   const starts = rows.map((row) => Number(row.dataset.start));
+  // A page from a server may not load a local file.
+  const addresses = video.dataset.addresses.split(" ").filter((each) => each && new URL(each, location).protocol === location.protocol);
   let [now, current] = [0, 0];
   // A file's own timestamps need not start at 0. A browser that goes by them takes the video to be that much longer.
   const stamped = Number(section.dataset.origin);
@@ -34,24 +54,57 @@ function runTimeline(section) {
     slider.setAttribute("aria-valuetext", `${clock(now)}, ${label.textContent}`);
   }
 
-  function seek(time) {
-    show(time);
-    if (video.readyState) video.currentTime = origin() + now + SLACK_S / 2;
+  // Asked for a time beyond these ranges, a browser goes to the nearest one inside, in silence.
+  function canReach(time) {
+    const ranges = Array.from(video.seekable, (_, number) => [video.seekable.start(number), video.seekable.end(number)]);
+    const target = Math.min(origin() + time, video.duration);
+    return ranges.some(([from, to]) => from - SEEK_SLACK_S <= target && target <= to + SEEK_SLACK_S);
   }
 
-  function setPlayable(playable) {
-    [video.hidden, warning.hidden] = [!playable, playable];
-    if (playable && now) seek(now);
+  function seek(time) {
+    show(time);
+    if (!video.readyState || video.hidden) return;
+    const reachable = canReach(now);
+    find(".stuck").hidden = reachable;
+    if (reachable) video.currentTime = origin() + now + SLACK_S / 2;
+    else video.pause(); // or it would take the timeline back at once
+    checkSeeking();
+  }
+
+  function showTrouble(trouble) {
+    [video.hidden, warning.hidden] = [trouble === "format", !trouble];
+    for (const text of warning.querySelectorAll("[data-trouble]")) text.hidden = text.dataset.trouble !== trouble;
+  }
+
+  // Not by <source> elements: Firefox skips one that got its address late.
+  function loadNextAddress() {
+    if (addresses.length) video.src = addresses.shift();
+    else showTrouble("format");
+  }
+
+  function checkSeeking() {
+    if (!video.readyState || video.hidden) return;
+    showTrouble(canReach(duration) ? null : video.currentSrc.startsWith("http") ? "server" : "index");
   }
 
   for (const track of section.querySelectorAll(".track")) {
     track.addEventListener("click", (event) => {
-      const box = track.getBoundingClientRect();
-      seek((duration * (event.clientX - box.left)) / box.width);
+      slider.focus({ preventScroll: true });
+      seek(timeClicked(track, event, duration));
     });
   }
+  for (const button of section.querySelectorAll(".next")) {
+    const own = spansOf(button.parentElement.nextElementSibling).map(([from]) => from);
+    button.addEventListener("click", () => seek(own.find((start) => start > now + SLACK_S) ?? own[0]));
+  }
   rows.forEach((row, number) => row.querySelector("button").addEventListener("click", () => seek(starts[number])));
-  slider.addEventListener("keydown", (event) => {
+  find(".lanes").addEventListener("keydown", (event) => {
+    if (event.altKey || event.metaKey || event.ctrlKey) return;
+    if (event.key === " " && event.target === slider) {
+      event.preventDefault();
+      if (!video.paused) video.pause();
+      else if (!video.hidden) video.play().catch(() => {}); // it rejects if paused before it has started
+    }
     const time = {
       ArrowLeft: now - KEY_STEP_S,
       ArrowRight: now + KEY_STEP_S,
@@ -60,26 +113,29 @@ function runTimeline(section) {
       Home: 0,
       End: duration,
     }[event.key];
-    if (time === undefined || event.altKey || event.metaKey) return;
+    if (time === undefined) return;
     event.preventDefault();
     seek(time);
   });
-  video.addEventListener("timeupdate", () => video.readyState && show(video.currentTime - origin()));
-  // A file whose sound alone is understood loads without an error.
-  video.addEventListener("loadedmetadata", () => setPlayable(video.videoWidth > 0));
-  video.addEventListener("error", () => setPlayable(false));
+  video.addEventListener("timeupdate", () => video.readyState && find(".stuck").hidden && show(video.currentTime - origin()));
+  for (const event of ["play", "seeking"]) video.addEventListener(event, () => (find(".stuck").hidden = true));
+  video.addEventListener("loadedmetadata", () => {
+    showTrouble(video.videoWidth ? null : "format"); // a file whose sound alone is understood loads without an error
+    if (now) seek(now);
+    checkSeeking();
+  });
+  video.addEventListener("progress", checkSeeking); // Firefox can jump within what it has loaded
+  video.addEventListener("error", loadNextAddress);
   find("input").addEventListener("change", ({ target }) => {
+    addresses.length = 0;
     if (target.files.length) video.src = URL.createObjectURL(target.files[0]);
   });
 
-  // Loading starts only now, so that no error is missed, and only near the screen, since players are few.
+  // Loading starts only near the screen, since players are few.
   new IntersectionObserver((entries, observer) => {
     if (!entries.some((entry) => entry.isIntersecting)) return;
     observer.disconnect();
-    for (const source of video.children) source.src = source.dataset.address;
-    video.lastElementChild.addEventListener("error", ({ target }) => target.src && setPlayable(false));
-    video.preload = "metadata";
-    video.load();
+    loadNextAddress();
   }).observe(section);
   show(0);
 }
