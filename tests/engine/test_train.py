@@ -195,8 +195,9 @@ def test_the_head_drops_into_a_stock_config_and_runner(command, clips, tmp_path,
     assert (tmp_path / "ours/scores.npz").is_file()
 
 
-def test_without_decord_a_stock_config_trains_on_a_prepared_folder(command, refused, tmp_path, monkeypatch):
+def test_without_decord_its_steps_are_replaced_or_refused(command, refused, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "decord", None)
     stock = Path(__file__).with_name("stock_tsm.py")
     assert "PyAVInit" in refused(command("train", tmp_path, config=stock, data=None))
-    assert main(command("train", tmp_path, config=stock)) == 0
+    options = ["train_dataloader.dataset.pipeline.0.type=DecordInit", "train_cfg.max_epochs=1"]
+    assert main(command("train", tmp_path, "--cfg-options", *options)) == 0
