@@ -4,10 +4,10 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
+from plugin_use import plugins_forgotten
 from synthetic_scores import synthetic_scores
 
 import mpu_action
@@ -33,13 +33,9 @@ class Mine(Scorer):
 @pytest.fixture(autouse=True)
 def plugins_are_forgotten(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     save_scores("run/scores.npz", synthetic_scores())
-    with patch.dict(SCORERS):
+    with plugins_forgotten(tmp_path, TOY.parent):
         yield
-    for name, module in list(sys.modules.items()):
-        if Path(vars(module).get("__file__") or "/").parent in (tmp_path, TOY.parent):
-            del sys.modules[name]
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from mpu_action.backbones.motion import pretrained
 from mpu_action.backbones.presets import DINOV2, PRESETS, XCLIP
 from mpu_action.backbones.video_transformer.backbone import VideoTransformerBackbone
 from mpu_action.errors import InputError
+from mpu_action.scoring.registering import is_plugin
 
 __all__ = ["backbone_named", "preset_backbone", "restore_backbone"]
 
@@ -32,6 +33,7 @@ def preset_backbone(preset: str) -> Backbone:
 
 
 def backbone_named(name: str) -> Backbone:
-    """The backbone of the last registered kind that knows the name, or else an image network's."""
-    found = (backbone.from_name(name) for backbone in reversed(BACKBONES.values()))
+    """The backbone of the first kind that knows the name, plug-ins first, or else an image network's."""
+    kinds = sorted(reversed(BACKBONES.values()), key=is_plugin, reverse=True)
+    found = (backbone.from_name(name) for backbone in kinds)
     return next(filter(None, found), None) or pretrained.image_network(name)
