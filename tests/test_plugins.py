@@ -102,6 +102,12 @@ def test_a_plugin_that_is_not_there(command, given, cause):
     assert status == 1 and f"--import {given}: {cause}" in error
 
 
+def test_a_plugin_cannot_change_what_other_scorers_read():
+    expected = mpu_action.evaluate("run", "knn")["auroc"]
+    exec(SCORER.replace("return", 'outputs["features"] *= 0; return'), {"__name__": "careless"})
+    assert mpu_action.evaluate("run", ["mine", "knn"])["methods"]["KNN"]["auroc"] == expected
+
+
 def test_a_class_may_be_registered_again_as_in_a_notebook():
     for sign in "-+":
         exec(SCORER.replace("return -", f"return {sign}"), {"__name__": "__main__"})
@@ -131,9 +137,9 @@ def test_a_run_opens_without_its_plugin_with_the_same_figures(command):
     assert status == 1 and "the mine scorer needs its plug-in to score with another clamp" in error
 
     stored = load_scores("run")
-    stored.known.outputs["recorded/mine/predictions"] = np.full(96, 9)
+    stored.known.outputs["recorded/mine"] = np.zeros(95)
     save_scores("run/scores.npz", stored)
-    assert "the recorded answers of the scorer 'mine' do not fit" in command("evaluate", "run")[2]
+    assert "the recorded scores of the scorer 'mine' do not fit" in command("evaluate", "run")[2]
 
 
 def test_a_faulty_plugin_does_not_cost_the_score_file():

@@ -37,16 +37,21 @@ def is_absent(scores: Scores, part: ScoredSet, field: str) -> bool:
 def as_arrays(given: Mapping[Any, Any]) -> Arrays:
     """Arrays from lists, pandas columns and tensors on any device."""
     arrays = {}
-    for key, value in given.items():
-        if hasattr(value, "detach"):
-            value = value.detach().cpu()
-            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    for key in given:
         try:
-            array = np.asarray(value)
-            arrays[str(key)] = np.asarray(array.tolist()) if array.dtype == object else array
+            if (value := given[key]) is not None:
+                arrays[str(key)] = _as_array(value)
         except (ValueError, TypeError, RuntimeError) as error:
-            raise InputError(f"{key} is not one array; join its batches first ({error})") from None
-    return {key: array for key, array in arrays.items() if given.get(key, key) is not None}
+            raise InputError(f"{key} is not one plain array; if it is batches, join them ({error})") from None
+    return arrays
+
+
+def _as_array(value: Any) -> np.ndarray:
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+    array = np.asarray(value)
+    return np.asarray(array.tolist()) if array.dtype == object else array
 
 
 def plain_scores(arrays: Arrays, name: str | None) -> Scores:

@@ -4,7 +4,7 @@ header                        UTF-8 JSON: format, version and every field that i
 sets/<n>/{ids,groups,labels}  of the header's n-th set
 sets/<n>/outputs/<name>       but for a cross-validated set's features, which are the train set's
 last_layer/<name>
-sets/<n>/outputs/recorded/    from version 2: the answers of plug-in scorers, as scoring/recorded.py has them
+sets/<n>/outputs/recorded/*   from version 2: the uncertainties of plug-in scorers, by their names
 folds                         from version 2, if any set is cross-validated
 """
 
@@ -23,7 +23,7 @@ from mpu_action.evaluation.plain_arrays import PLAIN_KEYS, are_plain_arrays, pla
 from mpu_action.files import as_path, atomic_path, saved_path
 from mpu_action.formats import REPORT, VERSIONS, check_version, is_model_folder
 from mpu_action.scoring.evidence import Evidence
-from mpu_action.scoring.recorded import with_recorded_answers
+from mpu_action.scoring.recorded import with_recorded_scorers
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 SCORES_NAME = "scores.npz"
@@ -35,7 +35,7 @@ _SET_FIELDS = ("name", "role", "class_names", "root", "official_size", "skipped"
 
 
 def save_scores(path: Path | str, scores: Scores) -> None:
-    scores = with_recorded_answers(scores)
+    scores = with_recorded_scorers(scores)
     header = {
         "format": _FORMAT,
         "version": VERSIONS["score file"],

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -103,10 +104,11 @@ class Scorer(ABC):
         return self._checked_uncertainty(outputs_of(scores, part))
 
     def _checked_uncertainty(self, outputs: Arrays) -> np.ndarray:
-        uncertainty = self.uncertainty(outputs)
         if not self.plugins:
-            return uncertainty
-        uncertainty, count = np.asarray(uncertainty), len(next(iter(outputs.values())))
+            return self.uncertainty(outputs)
+        # A plug-in gets copies, since it may work in place.
+        uncertainty = np.asarray(self.uncertainty(deepcopy(outputs)))
+        count = len(next(iter(outputs.values())))
         if uncertainty.shape != (count,) or uncertainty.dtype.kind not in "fiu":
             raise InputError(
                 f"the scorer {self.name!r} gave {uncertainty.dtype} of shape {uncertainty.shape} for {count} "
@@ -124,8 +126,9 @@ class Scorer(ABC):
         (train,) = scores.with_role("train")
         layer = {name: values[classes] for name, values in scores.last_layer.items()}
         samples = {**outputs_of(scores, train, rows, classes, centre), "labels": train.labels[rows]}
-        state = self.learn(samples | layer)
-        return replace(self, state=_checked_state(self.name, state) if self.plugins else state)
+        if self.plugins:
+            return replace(self, state=_checked_state(self.name, self.learn(deepcopy(samples | layer))))
+        return replace(self, state=self.learn(samples | layer))
 
     def _cross_fitted(self, scores: Scores, train: ScoredSet) -> np.ndarray:
         folds, uncertainty = group_folds(train.groups, train.labels), np.empty(len(train.ids))

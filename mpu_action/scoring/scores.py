@@ -70,7 +70,7 @@ class Scores:
     protocol: Literal["video", "image"] = "video"  # which papers' tables this run compares with
     run: dict[str, Any] = field(default_factory=dict)  # JSON values: config name, seed, checkpoint and so on
     scorer_settings: dict[str, Any] = field(default_factory=dict)  # by scorer, such as fusion's terms
-    # By scorer: how to show the answers that the sets' outputs hold of it, if its plug-in is not imported.
+    # By scorer: how to show the uncertainties that the sets' outputs hold of it, without its plug-in.
     recorded: dict[str, Any] = field(default_factory=dict)
     folds: np.ndarray | None = None  # (F, N) bool: the train samples that each fold's head learnt from
     # What scorers have worked out from these scores, since fitting one can take minutes.

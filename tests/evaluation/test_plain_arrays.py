@@ -174,7 +174,7 @@ def test_results_of_arrays_are_saved_with_their_page(tmp_path):
         (lambda: mpu_action.evaluate(LEAST["known_logits"]), "this is a ndarray"),
         (
             lambda: mpu_action.evaluate(LEAST | {"known_logits": [np.ones((2, 4)), np.ones((1, 4))]}),
-            "join its",
+            "join them",
         ),
         (lambda: mpu_action.evaluate(LEAST, keep=95), "keep is 95"),
         (lambda: mpu_action.evaluate(LEAST, threshold_from="test"), "choose train or calibration"),

@@ -1,33 +1,24 @@
 """A backbone and a scorer, each in one file outside the package, go through every job."""
 
 import json
-import runpy
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 from long_videos import encode_at, moving
+from plugin_use import plugins_forgotten
 
-from mpu_action.backbones.base import BACKBONES
-from mpu_action.scoring.scorer import SCORERS
-
-
-@pytest.fixture
-def toys():
-    with patch.dict(BACKBONES), patch.dict(SCORERS):
-        for file in Path(__file__).parents[1].glob("toys/toy_*.py"):
-            runpy.run_path(file)
-        yield
+TOYS = Path(__file__).resolve().parents[1] / "toys"
 
 
 def test_fit_predict_timeline_export_evaluate_and_fine_tune(
-    toys, sorted_clips, prepared, new_clips, command, tmp_path
+    sorted_clips, prepared, new_clips, command, tmp_path
 ):
     model, video = tmp_path / "model", tmp_path / "long.mp4"
     encode_at(video, moving([("left", 60), ("still", 60), ("up", 60)]))
 
     def lines(*arguments):
-        status, out, error = command(*arguments)
+        with plugins_forgotten(TOYS):
+            status, out, error = command(*arguments, *(f"--import={file}" for file in TOYS.glob("toy_*.py")))
         assert status == 0, error
         return out.splitlines()
 
@@ -55,6 +46,6 @@ def test_fit_predict_timeline_export_evaluate_and_fine_tune(
     assert "UCE + Nearest mean" in "".join(lines("test", *run, "--save-model", model))
     assert [each["closest"] for each in predicted(*new_clips)] == [clip.parent.name for clip in new_clips]
 
-    del BACKBONES["toy"]
-    status, _, error = command("predict", model, video)
+    with plugins_forgotten(TOYS):
+        status, _, error = command("predict", model, video, "--import", TOYS / "toy_scorer.py")
     assert status == 1 and "'toy', which is not registered" in error
