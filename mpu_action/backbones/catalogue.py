@@ -34,6 +34,6 @@ def preset_backbone(preset: str) -> Backbone:
 
 def backbone_named(name: str) -> Backbone:
     """The backbone of the first kind that knows the name, plug-ins first, or else an image network's."""
-    kinds = sorted(reversed(BACKBONES.values()), key=is_plugin, reverse=True)
+    kinds = sorted(BACKBONES.values(), key=is_plugin)[::-1]
     found = (backbone.from_name(name) for backbone in kinds)
     return next(filter(None, found), None) or pretrained.image_network(name)
