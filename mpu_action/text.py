@@ -15,6 +15,8 @@ Note = Callable[[str], None]  # takes a warning for the user
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Each further candidate takes some short Windows-1252 files for its own, so the list stays short.
 _LEGACY = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
+# At even odds, a French "à" makes one short list in ten pass for Russian.
+_ODDS: dict[str | None, int] = {"cp1252": 4}
 _OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .numbers; .xls
 _warn: Note = logging.getLogger(__name__).warning
 
@@ -29,9 +31,14 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None, note: N
     data = _read_bytes(path).rstrip(b"\x1a")  # DOS tools end a file with Ctrl-Z
     if data.startswith(_OFFICE_MARKS):
         raise InputError(f"{path}: not a text file; in a spreadsheet, use Save As and choose CSV")
-    guess = chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=_UNICODE + _LEGACY, compat_names=False
-    )["encoding"]
+    guesses = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=len(data) + 1,
+        include_encodings=_UNICODE + _LEGACY,
+        compat_names=False,
+    )
+    guess = max(guesses, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"], 1))["encoding"]
     taken = guess if guess in _UNICODE else encoding or guess
     if taken is None:
         raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8 text")

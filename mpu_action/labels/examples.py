@@ -126,7 +126,8 @@ def with_named_groups(examples: list[Example], pattern: str | None, note: Note) 
 
 def without_missing(examples: list[Example]) -> tuple[list[Example], str | None]:
     """The examples whose videos exist, and one sentence on the rest. It refuses a list that has none."""
-    present, missing = [], []
+    present: list[Example] = []
+    missing: list[Example] = []
     for example in examples:
         exists = isinstance(example.video, Frames) or os.path.exists(example.video)  # noqa: PTH110
         (present if exists else missing).append(example)

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from mpu_action.errors import InputError, some
 from mpu_action.labels.clip_table import folded
-from mpu_action.labels.examples import Example, gather, note_shared_groups, unlabelled_examples
+from mpu_action.labels.examples import (
+    Example,
+    gather,
+    note_shared_groups,
+    unlabelled_examples,
+    with_named_groups,
+)
 from mpu_action.labels.holding_out import held_out_recordings, shuffle_key
 from mpu_action.labels.lists import ListedClip
 from mpu_action.labels.overlap import shared_digests
@@ -160,7 +166,7 @@ def unknown_examples(source: Path, encoding: str | None, note: Note) -> list[Exa
 
 def task_of_list(file: Path, encoding: str | None, note: Note) -> PreparedDataset:
     """The task that a list with a split column states by itself."""
-    examples = gather(file, None, None, None, note, encoding)
+    examples = with_named_groups(gather(file, None, None, None, note, encoding), None, note)
     train, test = ([each for each in examples if each.split == split] for split in ("train", "test"))
     if not test:
         raise InputError(

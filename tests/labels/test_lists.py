@@ -42,7 +42,8 @@ def csv_of(*labels):
     [
         ("cp1252", ["tracción", "Liegestütz"]),
         ("cp1252", ["corde à sauter", "s’asseoir", "élévation"]),
-        ("cp1252", ["gå", "løpe"]),
+        ("cp1252", ["marcher", "courir", "corde à sauter"]),
+        ("cp1252", ["å gå", "løpe"]),
         ("cp1252", ["flexão", "rotação 90°"]),
         ("cp1252", ["run", "café"]),
         ("cp1251", ["подтягивание", "отжимание"]),
