@@ -62,7 +62,7 @@ def log_on_stderr() -> Iterator[None]:
 
 @dataclass
 class Notes:
-    """Collects a job's warnings for the report. Calling it adds one, and shows it unless `quiet`."""
+    """Collects a job's warnings for the report. Calling it adds one, and logs it unless `quiet`."""
 
     quiet: bool
     texts: list[str] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Notes:
     def __call__(self, text: str) -> None:
         self.texts.append(printable(text))
         if not self.quiet:
-            tqdm.write(f"Warning: {self.texts[-1]}", file=sys.stderr)
+            LOGGER.warning(self.texts[-1])
 
     def bar(self, description: str, total: int, done: int = 0, unit: str = "clip") -> tqdm:
         return progress_bar(description, total, unit, done, self.quiet)

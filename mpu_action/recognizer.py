@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mpu_action.backbones.presets import DEFAULT_PRESET
+from mpu_action.cache import default_cache
 from mpu_action.files import as_path
-from mpu_action.fit.cache import default_cache
 from mpu_action.formats import REPORT
 from mpu_action.labels.examples import gather, unlabelled_examples, with_named_groups
 from mpu_action.model.folder import replacing_model, write_model
@@ -97,9 +97,13 @@ class Recognizer:
             scorer=scorer,
             keep=float(keep),
             cache=default_cache() if cache is None else as_path(cache),
+            fps=fps,
+            threads=threads,
         )
         notes = Notes(quiet)
-        examples = with_named_groups(gather(videos, labels, groups, fps, notes, encoding), group_pattern, notes)
+        examples = with_named_groups(
+            gather(videos, labels, groups, fps, notes, encoding), group_pattern, notes
+        )
         others = [] if unknown is None else unlabelled_examples(unknown, fps)
         return cls(*fit_model(examples, others, options, notes), threads)
 

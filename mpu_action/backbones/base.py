@@ -5,7 +5,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from mpu_action.backbones.engines import Session
 from mpu_action.backbones.parts import Part, distance_term
 from mpu_action.backbones.windows import Place, Shots, sliding_windows
 from mpu_action.errors import InputError
+from mpu_action.scoring.registering import IMPORT_HINT, register
 from mpu_action.video.clips import Clip
 from mpu_action.video.errors import VideoError
 from mpu_action.video.workers import Workers
@@ -183,16 +184,17 @@ _Class = TypeVar("_Class", bound=type[Backbone])
 
 def register_backbone(backbone: _Class) -> _Class:
     """A class decorator that lets `fit --backbone` find a kind of backbone, and models with it load."""
-    if BACKBONES.setdefault(backbone.kind, backbone) is not backbone:
-        raise InputError(f"there is already a kind of backbone named {backbone.kind!r}")
+    kind, settings_type = getattr(backbone, "kind", None), getattr(backbone, "settings_type", None)
+    if not (isinstance(kind, str) and is_dataclass(settings_type)):
+        raise InputError(f"{backbone.__name__} needs a name as `kind`, and a dataclass as `settings_type`")
+    register(BACKBONES, kind, backbone, Backbone)
     return backbone
 
 
 def restore_backbone(record: Mapping[str, Any], weights: Arrays) -> Backbone:
     if record["kind"] not in BACKBONES:
         raise InputError(
-            f"the model's backbone is of the kind {record['kind']!r}, which is not registered; import the "
-            "module that defines it first"
+            f"the model's backbone is of the kind {record['kind']!r}, which is not registered. {IMPORT_HINT}"
         )
     kind = BACKBONES[record["kind"]]
     backbone = kind(record["name"], kind.settings_type(**record["settings"]), weights)

@@ -1,10 +1,10 @@
 """Pretrained files from Hugging Face. Once one is on this machine, the hub is not asked again."""
 
-import sys
 from pathlib import Path
 
 from mpu_action.backbones.presets import DINOV2, XCLIP
 from mpu_action.errors import InputError
+from mpu_action.progress import LOGGER
 
 # A preset must stay the same network, whatever its owner uploads later.
 _REVISIONS = {
@@ -31,7 +31,7 @@ def download(name: str, *file_names: str) -> Path:
                 failure = error
                 continue
             if size >= 10**7:
-                print(f"Downloading {name} from Hugging Face, once: {size / 1e6:,.0f} MB.", file=sys.stderr)
+                LOGGER.info(f"Downloading {name} from Hugging Face, once: {size / 1e6:,.0f} MB.")
             return Path(hub.hf_hub_download(name, file_name, revision=revision))
     except Exception as error:  # the hub, the network and the disk each have their own
         failure = error

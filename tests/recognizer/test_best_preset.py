@@ -181,7 +181,8 @@ def test_own_motion_ignores_the_camera_and_finds_an_actor_despite_it():
     assert own_motion(Frames(sliding("left", 16), 25)) < 0.15 < 1 < own_motion(Frames(panned, 25))
 
 
-def test_a_download_is_pinned_and_announced_once(monkeypatch, capsys, tmp_path):
+def test_a_download_is_pinned_and_announced_once(monkeypatch, caplog, tmp_path):
+    caplog.set_level("INFO", "mpu_action")
     cached, revisions = {}, []
 
     def fetch(name, file_name, revision):
@@ -196,7 +197,7 @@ def test_a_download_is_pinned_and_announced_once(monkeypatch, capsys, tmp_path):
     assert [hub.download(XCLIP, "model.safetensors") for _ in range(2)] == [
         tmp_path / "model.safetensors"
     ] * 2
-    assert capsys.readouterr().err == f"Downloading {XCLIP} from Hugging Face, once: 786 MB.\n"
+    assert caplog.messages == [f"Downloading {XCLIP} from Hugging Face, once: 786 MB."]
     assert [len(each) for each in revisions] == [40]
 
 

@@ -1,5 +1,6 @@
 """A `Recognizer` inside someone's program: forks, pickles, threads and logging."""
 
+import logging
 import multiprocessing
 import pickle
 import shutil
@@ -11,11 +12,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mpu_action import InputError, Recognizer
 from mpu_action.backbones.torch_session import on_cores
 from mpu_action.video.isolated_reader import IsolatedReader
+from mpu_action.video.reader import VideoReader
 from mpu_action.video.workers import Workers, worker_count
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -142,3 +145,18 @@ def test_the_host_s_thread_settings_hold_while_it_predicts(saved, torch_on_three
         with on_cores(1):
             assert torch.get_num_threads() == 1
         assert (torch.get_num_threads(), before[0], settings()) == (2, 2, before)
+
+
+def test_fit_logs_which_rate_it_assumes_and_caches_each_rate_apart(sorted_clips, tmp_path, caplog, capsys):
+    for clip in sorted_clips.glob("[lu]*/*_00[012].avi"):
+        (folder := tmp_path / "frames" / clip.parent.name / clip.stem).mkdir(parents=True)
+        with VideoReader(clip) as reader:
+            for number, frame in enumerate(reader.read(range(reader.frame_count)), 1):
+                Image.fromarray(frame).save(folder / f"img_{number:05}.jpg")
+    for fps, length_s in ((None, 16 / 25), (8, 2), (None, 16 / 25)):
+        caplog.clear()
+        recognizer = Recognizer.fit(tmp_path / "frames", fps=fps, threads=1, cache=tmp_path / "cache")
+        said = [each for each in caplog.record_tuples if "so 25 a second is assumed" in each[2]]
+        assert [each[:2] for each in said] == [("mpu_action", logging.WARNING)] * (fps is None)
+        assert recognizer._model.clip_s == length_s
+    assert "Warning" not in capsys.readouterr().err

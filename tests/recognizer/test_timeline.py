@@ -117,9 +117,9 @@ def test_a_backbone_of_whole_clips_gets_one_sub_clip_a_window(fitted, video, tmp
     )
 
 
-def test_a_model_without_a_clip_length_says_what_it_takes(fitted, capsys):
+def test_a_model_without_a_clip_length_says_what_it_takes(fitted, caplog):
     list(Recognizer(replace(fitted._model, training={})).timeline(sliding("up", 9)))
-    assert "windows last 3 s" in capsys.readouterr().err
+    assert "windows last 3 s" in caplog.text
     with pytest.raises(InputError, match="clip_s is -1"):
         list(Recognizer(replace(fitted._model, training={"clip_s": -1})).timeline(sliding("up", 9)))
 

@@ -11,6 +11,7 @@ from mpu_action.backbones.hub import download, no_weights
 from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.backbones.motion.inputs import MotionSettings
 from mpu_action.errors import InputError
+from mpu_action.scoring.registering import IMPORT_HINT
 
 DINOV2_ARCHITECTURES = {
     f"facebook/dinov2-{size}": f"vit_{size}_patch14_dinov2" for size in ("small", "base", "large")
@@ -58,7 +59,7 @@ def from_timm(name: str) -> MotionBackbone:
     name = name.removeprefix("timm:").removeprefix("timm/")
     if ":" in name or not timm.is_model(name):
         similar = difflib.get_close_matches(name, [*timm.list_models(pretrained=True), *DINOV2_ARCHITECTURES])
-        hint = f". Did you mean {' or '.join(similar)}?" if similar else ""
+        hint = f". Did you mean {' or '.join(similar)}?" if similar else f". {IMPORT_HINT}"
         raise InputError(f"the backbone {name!r} is neither a timm model nor a checkpoint file{hint}")
     try:
         model: Any = timm.create_model(name, pretrained=True, num_classes=0)
