@@ -31,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--early-stop",
         action="store_true",
-        help="for I3D and TSM: skip a video's remaining views once the first ones are decisive",
+        help="for a model from `test --save-model`: skip a video's remaining views once the first ones "
+        "are decisive",
     )
     add_fps_argument(parser)
 

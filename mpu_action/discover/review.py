@@ -4,14 +4,13 @@ import itertools
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote
 
+from mpu_action.cache import default_cache
 from mpu_action.discover.discovery import Discovery, Group, discover
 from mpu_action.discover.next_command import next_command
-from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, relative_path, write_sheet
+from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, write_sheet
 from mpu_action.discover.suggestions import read_names, with_suggestions
 from mpu_action.files import check_destination, replacing
-from mpu_action.fit.cache import default_cache
 from mpu_action.fit.record import read_record
 from mpu_action.fit.screening import FEWEST_CLIPS
 from mpu_action.model.folder import read_model
@@ -59,10 +58,6 @@ def write_review(
     discovery = with_suggestions(discovery, model.backbone, offered, notes)
     command = next_command(model, model_folder, record, sheet, cache, notes) if discovery.groups else None
 
-    def link(video: str) -> str:
-        path = relative_path(Path(video), out)
-        return Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))
-
     with replacing(out, [SHEET, PAGE]) as new:
         check_unfilled(sheet)  # again: it may have been filled in the meantime
         if discovery.groups:
@@ -73,8 +68,6 @@ def write_review(
             discovery=discovery,
             previews=previews,
             highlights=_highlights(discovery) & previews.keys(),
-            link=link,
-            file_name=os.path.basename,
             printable=printable,
             model=printable(model_folder.resolve().name),
             class_names=model.class_names,

@@ -33,7 +33,7 @@ def export_model(
     if cause := engines.why_not(precision, engine):
         raise InputError(f"{cause}, so its effect cannot be measured here. int8 works on every CPU")
     if early_stop and not model.backbone.has_views:
-        raise InputError(f"{folder}: only an I3D or TSM from `test --save-model` has views to stop between")
+        raise InputError(f"{folder}: only a model from `test --save-model` has views to stop between")
     with Workers(fps=fps, notes=notes) as workers:
         calibration = Calibration(model, engine, clips, workers, notes) if clips else None
         try:

@@ -10,7 +10,7 @@ from mpu_action.backbones.base import Backbone
 from mpu_action.cache import ArrayCache
 from mpu_action.cache import default_cache as default_cache
 from mpu_action.errors import InputError
-from mpu_action.labels.examples import Example
+from mpu_action.labels.examples import Example, note_left_out
 from mpu_action.progress import Notes
 from mpu_action.video.errors import VideoError
 from mpu_action.video.workers import Workers
@@ -47,13 +47,15 @@ def with_features(
         return
     backbone.start()  # before the bar, whose estimate of the time left it would spoil
     results = backbone.embed_videos([example.video for example in new], workers)
+    faults = []
     with notes.bar("features", len(unique), done=len(unique) - len(new)) as bar:
         for example, (_, result) in zip(new, results, strict=True):
             if isinstance(result, VideoError):
-                notes(f"Left out {result}")
+                faults.append(result)
             elif not all(np.isfinite(values).all() for values in result.values()):
                 raise InputError(f"{backbone.name}: its features of {example.name} are not finite")
             else:
                 cache.put(example.digest, result)
                 yield example, result
             bar.update()
+    note_left_out(faults, notes)

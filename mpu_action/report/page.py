@@ -33,5 +33,4 @@ def shared_context(
 
 def write_page(template: str, out_dir: Path, **context: Any) -> None:
     """Write `report.html`. Its template can call `link(video)` for a video's URL."""
-    context = {"link": partial(video_link, folder=out_dir), **context}
-    write_text(out_dir / "report.html", render(template, **context))
+    write_text(out_dir / "report.html", render(template, link=partial(video_link, folder=out_dir), **context))

@@ -233,7 +233,7 @@ def test_the_page_in_a_browser(project):
             ]
             name, count = Counter(row["closest"] for row in clips).most_common(1)[0]
             assert section.locator(".closest").text_content().startswith(f"{name} ({count})")
-        assert AWKWARD in page.locator("figcaption").all_text_contents()
+        assert f"left/{AWKWARD}" in page.locator("figcaption").all_text_contents()
         assert page.locator("b, u").count() == 0
         assert shlex.split(page.locator("#command").text_content())[2] == str(project / "known")
 

@@ -435,7 +435,7 @@ def test_wrong_requests_are_explained(saved, new_clips, tmp_path, command):
         (("export", saved, "--precision", "int8"), "add --clips"),
         (("export", saved, "--clips", tmp_path), "needs no --clips"),
         (("export", saved, "--precision", "int8", "--clips", new_clips[0], "gone.mp4"), "there are 1"),
-        (("export", saved, "--early-stop", "--clips", tmp_path), "only an I3D or TSM"),
+        (("export", saved, "--early-stop", "--clips", tmp_path), "only a model from `test"),
         (("predict", saved, new_clips[0], "--runtime", "openvino"), "needs an export"),
     ):
         status, _, error = command(*arguments)
