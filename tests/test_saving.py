@@ -4,12 +4,12 @@ import errno
 import itertools
 import os
 import shutil
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from disk_steps import as_killed_at_each_step, before_each_step
 
 from mpu_action.files import locked, write_text
 from mpu_action.fit.cache import FeatureCache
@@ -17,42 +17,6 @@ from mpu_action.model.export_folder import Export, has_export, read_export, read
 from mpu_action.model.folder import identity, read_model, replacing_model, write_model
 
 FIXTURES = Path(__file__).with_name("fixtures")
-DISK_CALLS = [
-    *((Path, name) for name in ("mkdir", "touch", "write_bytes", "rename", "replace", "unlink", "rmdir")),
-    *((os, name) for name in ("fsync", "unlink", "rmdir")),
-]
-
-
-@contextmanager
-def before_each_step(action):
-    """Call `action(name)` before each call that changes the disk."""
-    busy = []
-
-    def watched(name, real):
-        def call(*arguments, **options):
-            if busy:
-                return real(*arguments, **options)
-            busy.append(name)
-            try:
-                action(name)
-                return real(*arguments, **options)
-            finally:
-                busy.clear()
-
-        return call
-
-    with pytest.MonkeyPatch.context() as patch:
-        for owner, name in DISK_CALLS:
-            patch.setattr(owner, name, watched(name, getattr(owner, name)))
-        yield
-
-
-def as_killed_at_each_step(folder, save):
-    """Copies of the folder, as a kill before each step of `save` would have left it."""
-    copies = []
-    with before_each_step(lambda _: copies.append(shutil.copytree(folder, f"{folder}-{len(copies)}"))):
-        save(folder)
-    return list(map(Path, copies))
 
 
 def content(folder):
