@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class Clock:
         self, container: InputContainer, stream: VideoStream, first_pts: int | None, assumed_fps: float
     ) -> None:
         kind = container.format.name
+        rate: Fraction | None
         if kind in UNTIMED_FORMATS:
             rate = stream.codec_context.framerate
             rate = rate if rate and rate <= _HIGHEST_FPS else None

@@ -38,6 +38,8 @@ class Workers(AbstractContextManager["Workers"]):
         fps: the frame rate of videos that state none. Without it, `notes` is told which is assumed.
     """
 
+    _rate_notes: Notes | None  # until it has been told
+
     def __init__(
         self, threads: int | None = None, fps: float | None = None, notes: Notes | None = None
     ) -> None:

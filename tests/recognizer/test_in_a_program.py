@@ -53,7 +53,7 @@ def in_a_fork(function):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("kind", ["fitted", "checkpoint"])
+@pytest.mark.parametrize("kind", ["fitted", pytest.param("checkpoint", marks=pytest.mark.full)])
 def test_torch_answers_after_a_fork(saved, torch_on_three_threads, kind):
     torch.ones(10**6).sum()  # OpenMP now has threads, which the child will lack
     folder = saved if kind == "fitted" else FIXTURES / "tested_model_v2"
@@ -80,7 +80,7 @@ assert "torch" not in sys.modules
 """
 
 
-@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
+@pytest.mark.parametrize("runtime", ["openvino", pytest.param("onnxruntime", marks=pytest.mark.full)])
 def test_an_export_answers_after_a_fork_and_both_processes_end(exported, runtime):
     subprocess.run([sys.executable, "-c", FORKING_SERVER, exported, CLIP, runtime], check=True)
 
@@ -147,6 +147,7 @@ def test_the_host_s_thread_settings_hold_while_it_predicts(saved, torch_on_three
         assert (torch.get_num_threads(), before[0], settings()) == (2, 2, before)
 
 
+@pytest.mark.full
 def test_fit_logs_which_rate_it_assumes_and_caches_each_rate_apart(sorted_clips, tmp_path, caplog, capsys):
     for clip in sorted_clips.glob("[lu]*/*_00[012].avi"):
         (folder := tmp_path / "frames" / clip.parent.name / clip.stem).mkdir(parents=True)
