@@ -132,6 +132,9 @@ def test_a_run_opens_without_its_plugin_with_the_same_figures(command):
     for verb, *options in (["evaluate"], ["compare", "--resamples", 0]):
         status, out, _ = command(verb, "run", "--out", verb, *options)
         assert status == 0 and "The plug-in for nearest_mean is not imported" in out
+    assert command("evaluate", "run", "--scorer", "mine")[1].startswith("Mine: of 96")
+    with pytest.raises(SystemExit, match="2"):
+        command("compare", "run", "--scorer", "yours")
     assert "mine" not in sys.modules
     status, _, error = command("evaluate", "run", "--clamp", 5)
     assert status == 1 and "the mine scorer needs its plug-in to score with another clamp" in error

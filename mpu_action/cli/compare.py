@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+from mpu_action.cli.scoring_options import add_settings, check_scorers, finite_number, settings_from
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
 
@@ -64,6 +64,7 @@ def run(args: argparse.Namespace) -> None:
 
     if args.out is None and (args.caption or args.label):
         raise InputError("--caption and --label are for DIR/table.tex, so add --out DIR")
+    check_scorers(args.scorer, args.runs)
     benchmarks = compare(
         args.runs, args.scorer, dict(args.threshold), settings_from(args), args.reference, args.resamples
     )

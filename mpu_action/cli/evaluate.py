@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from mpu_action.cli.scoring_options import add_settings, finite_number, settings_from
+from mpu_action.cli.scoring_options import add_settings, check_scorers, finite_number, settings_from
 from mpu_action.errors import InputError
 from mpu_action.files import as_path
 
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
     from mpu_action.report.results import metrics_json, write_evaluation
     from mpu_action.report.text import evaluation_text
 
+    check_scorers(args.scorer, [args.scores])
     scores = load_scores(args.scores)
     try:
         evaluation = evaluate(scores, args.scorer, args.threshold, settings_from(args))

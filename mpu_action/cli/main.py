@@ -53,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             import_plugins(argv)
             args = build_parser().parse_args(argv)
             return args.run(args) or 0
+    except argparse.ArgumentError as error:  # what only the files could show to be wrong
+        build_parser().error(str(error))
     except BrokenPipeError:  # as in `mpu-action ... | head`
         return 141
     except (InputError, OSError) as error:

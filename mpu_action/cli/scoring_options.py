@@ -2,9 +2,12 @@
 
 import argparse
 import math
+from collections.abc import Sequence
+from pathlib import Path
 
 from mpu_action.evaluation.class_lists import OVERLAPS
 from mpu_action.evaluation.settings import Settings
+from mpu_action.scoring.registering import IMPORT_HINT
 from mpu_action.scoring.scorer import ALL_SCORERS, SCORERS, STORED
 
 
@@ -13,7 +16,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         "--scorer",
         action="append",
         default=[],
-        type=_scorer,
+        type=str.lower,
         metavar="NAME",
         help=f"one of {', '.join(SCORERS)}; {STORED} for the uncertainty in a DEAR file or your arrays; "
         "all for every one that applies. May be repeated (default: the run's own)",
@@ -42,6 +45,17 @@ def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.threshold_from, args.keep, args.exclude, args.clamp)
 
 
+def check_scorers(names: Sequence[str], runs: Sequence[Path]) -> None:
+    """Refuse a name as argparse would, unless it is a plug-in's whose scores one of the runs has stored."""
+    from mpu_action.evaluation.score_file import load_scores
+
+    choices = [*SCORERS, STORED, ALL_SCORERS]
+    for name in names:
+        if name not in choices and not any(name in load_scores(run).recorded for run in runs):
+            cause = f"invalid choice: {name!r} (choose from {', '.join(choices)}). {IMPORT_HINT}"
+            raise argparse.ArgumentError(None, f"argument --scorer: {cause}")
+
+
 def finite_number(text: str) -> float:
     try:
         value = float(text)
@@ -50,15 +64,6 @@ def finite_number(text: str) -> float:
     if not math.isfinite(value):
         raise argparse.ArgumentTypeError(f"{text!r} is not a finite number")
     return value
-
-
-def _scorer(text: str) -> str:
-    if text.lower() not in (names := [*SCORERS, STORED, ALL_SCORERS]):
-        raise argparse.ArgumentTypeError(
-            f"invalid choice: {text!r} (choose from {', '.join(names)}). A plug-in's scorer needs --import; "
-            "without it, the run's own rows and `all` show the stored scores"
-        )
-    return text.lower()
 
 
 def _share(text: str) -> float:

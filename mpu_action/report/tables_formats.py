@@ -63,6 +63,7 @@ def as_latex(table: Table, label: str | None = None) -> str:
             r"\centering",
             rf"\caption{{{latex_text(table.title)}}}",
             *([] if label is None else [rf"\label{{{label}}}"]),
+            r"\smallskip",
             r"\providecommand{\resizebox}[3]{#3}% With graphicx, a table that is too wide shrinks to fit.",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
