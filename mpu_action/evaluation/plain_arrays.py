@@ -57,7 +57,8 @@ def _as_array(value: Any) -> np.ndarray:
 def plain_scores(arrays: Arrays, name: str | None) -> Scores:
     """Read the arrays as one run. `name` is its method's, unless they hold one."""
     by_set = _sorted_into_sets(arrays)
-    for prefix, fields in ({"known": {}} | by_set).items():
+    by_set.setdefault("known", {})
+    for prefix, fields in by_set.items():
         needed = ["logits", *["labels"] * (prefix == "known" or (prefix == "train" and "features" in fields))]
         if missing := [f"{prefix}_{field}" for field in needed if field not in fields]:
             raise InputError(f"it lacks {' and '.join(missing)}; it holds {', '.join(arrays)}")

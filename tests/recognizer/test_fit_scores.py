@@ -19,7 +19,7 @@ from mpu_action.scoring.scorer import SCORERS
 
 
 def test_the_head_serves_all_scorers_but_those_of_other_heads():
-    assert set(SCORERS) - set(served_scorers()) == {"bald", "kernel", "openmax"}
+    assert set(SCORERS) - set(served_scorers()) == {"bald", "kernel", "openmax", "psl"}
 
 
 @pytest.mark.parametrize("scorer", served_scorers())
