@@ -8,7 +8,6 @@ import numpy as np
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.base import Backbone
 from mpu_action.cache import ArrayCache
-from mpu_action.cache import default_cache as default_cache
 from mpu_action.errors import InputError
 from mpu_action.labels.examples import Example, note_left_out
 from mpu_action.progress import Notes

@@ -13,7 +13,6 @@ from mpu_action.errors import InputError
 from mpu_action.labels.columns import SPLITS, doubt_about, header_places, likely_header
 from mpu_action.labels.locating import locate
 from mpu_action.text import Note, filled_lines, read_text
-from mpu_action.video.sources import SUFFIXES
 
 _Lines = list[tuple[int, list[str]]]  # those that are not empty, each after its number
 
@@ -173,6 +172,8 @@ def _note_unused(file: Path, layout: _Layout, note: Note) -> None:
 
 
 def _names_a_video(cell: str) -> bool:
+    from mpu_action.video.sources import SUFFIXES  # every command imports this file, and few need the decoder
+
     return os.path.splitext(cell)[1].lower() in SUFFIXES  # noqa: PTH122 (far quicker than a Path)
 
 

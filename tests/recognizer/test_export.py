@@ -153,9 +153,9 @@ def test_int8_moves_the_scores_a_little_and_reports_what_predict_does(fitted_int
 
 
 @pytest.mark.full
-def test_without_openvino_int8_falls_back_with_the_threshold_of_float32(fitted_int8, new_clips, capsys):
+def test_without_openvino_int8_falls_back_with_the_threshold_of_float32(fitted_int8, new_clips, caplog):
     assert_as_torch(fitted_int8, new_clips[:2], ["onnxruntime"])
-    assert "Predicting in float32" in capsys.readouterr().err
+    assert "Predicting in float32" in caplog.text
 
 
 @pytest.mark.full
