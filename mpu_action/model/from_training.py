@@ -42,6 +42,7 @@ class ModelSaver:
         self.backbone, self.layer = _parts_of(
             plan.config.as_json_values(), plan.checkpoint, CheckpointBackbone
         )
+        self.backbone.square_pixels = bool(plan.checkpoint.record.get("square_pixels"))
 
     def save(self, scores: Scores) -> str:
         """Write the model with the test's scorer and threshold, and return the text to print."""
@@ -72,7 +73,7 @@ def _median_length_s(clips: ScoredSet) -> float:
     lengths = []
     for place in np.linspace(0, len(clips.ids) - 1, min(len(clips.ids), _CLIPS_TO_MEASURE)):
         with VideoReader(Path(clips.root or "", clips.ids[round(place)])) as clip:
-            lengths.append(clip.frame_count / clip.fps)
+            lengths.append(clip.duration_s)
     return float(np.median(lengths))
 
 
@@ -81,7 +82,9 @@ def backbone_of_checkpoint(path: str) -> Backbone:
     checkpoint = read_checkpoint(path)
     if "config" not in checkpoint.record:
         raise InputError(f"{path}: `mpu-action train` did not write it, so its architecture is not known")
-    return _parts_of(checkpoint.record["config"], checkpoint, HeadlessCheckpointBackbone)[0]
+    backbone, _ = _parts_of(checkpoint.record["config"], checkpoint, HeadlessCheckpointBackbone)
+    backbone.square_pixels = True  # as in every new model
+    return backbone
 
 
 def _parts_of(
@@ -111,6 +114,7 @@ def _as_checkpoint(folder: Path, class_order: tuple[str, ...] | None) -> Checkpo
     if class_order is not None and sorted(class_order) == sorted(names):
         rows, names = [names.index(name) for name in class_order], class_order
         weights = weights | {key: weights[key][rows] for key in weights if key.startswith("cls_head.fc_cls.")}
-    record = {"class_names": list(names), "config": config, "scorer": model.scorer.name}
-    meta = {RECORD_KEY: {**record, "scorer_settings": scorer_settings}}
+    record: dict[str, Any] = {"class_names": list(names), "config": config, "scorer": model.scorer.name}
+    record |= {"scorer_settings": scorer_settings, "square_pixels": model.backbone.square_pixels}
+    meta = {RECORD_KEY: record}
     return Checkpoint(str(folder), {"meta": meta}, {key: torch.from_numpy(weights[key]) for key in weights})

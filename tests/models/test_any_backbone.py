@@ -10,7 +10,7 @@ from stock_configs import STOCK, shrunk_config
 
 from mpu_action import Recognizer
 from mpu_action.cli.main import main
-from mpu_action.engine.checkpoints import read_checkpoint
+from mpu_action.engine.checkpoints import Checkpoint, read_checkpoint
 from mpu_action.errors import InputError
 from mpu_action.evaluation.evaluate import evaluate
 from mpu_action.evaluation.score_file import load_scores
@@ -23,6 +23,7 @@ from mmaction.utils import register_all_modules
 from mmengine.optim import build_optim_wrapper
 
 from mpu_action.backbones.checkpoint.graph import ViewGraph
+from mpu_action.backbones.checkpoint.network import StandaloneModel, predicting_parts
 
 HEADS = ("EvidentialHead", "SoftmaxHead", "BayesianHead", "RPLHead", "PSLHead")
 
@@ -37,7 +38,7 @@ def nothing_is_downloaded(monkeypatch):
 @pytest.fixture(scope="module")
 def clips(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clips")
-    write_synthetic_dataset(folder, train=1, calibration=0, test=1)
+    write_synthetic_dataset(folder, train=1, calibration=1, test=1)
     return folder
 
 
@@ -110,6 +111,15 @@ def test_what_cannot_be_exported_frame_by_frame_is_named(head, reads, cause, tmp
         ViewGraph(MODELS.build(config.model), (reads,))
 
 
+def test_a_model_is_saved_from_a_stock_checkpoint_under_our_names(tmp_path):
+    config = shrunk_config("X3D", tmp_path)
+    weights = MODELS.build(config.model).state_dict()
+    config.model.cls_head.type = "SoftmaxHead"
+    model, pipeline, saved = predicting_parts(config.as_json_values(), Checkpoint("x3d.pth", {}, weights))
+    head = StandaloneModel(model, pipeline).loaded(saved, "cpu").cls_head
+    assert head.fc_cls.weight.equal(weights["cls_head.fc2.weight"])
+
+
 def assert_predicts_as_tested(work_dir, runtime):
     evaluation = evaluate(load_scores(work_dir / "scores.npz"))
     known, model = evaluation.scores.known, Recognizer.load(work_dir / "model", runtime=runtime)
@@ -121,21 +131,21 @@ def assert_predicts_as_tested(work_dir, runtime):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("name", "head", "exported"),
+    ("name", "head"),
     [
-        ("TSM", "BayesianHead", False),  # tests/recognizer exports a TSM
-        ("TSN", "SoftmaxHead", True),
-        ("I3D", "PSLHead", True),
-        ("C3D", "EvidentialHead", True),
-        ("SlowFast", "EvidentialHead", True),
-        ("TPN", "EvidentialHead", True),
-        ("X3D", "RPLHead", True),
-        ("VideoSwin", "EvidentialHead", True),
-        ("TimeSformer", "SoftmaxHead", True),
-        ("VideoMAE", "BayesianHead", True),
+        ("TSM", "BayesianHead"),
+        ("TSN", "SoftmaxHead"),
+        ("I3D", "PSLHead"),
+        ("C3D", "EvidentialHead"),
+        ("SlowFast", "EvidentialHead"),
+        ("TPN", "EvidentialHead"),
+        ("X3D", "RPLHead"),
+        ("VideoSwin", "EvidentialHead"),
+        ("TimeSformer", "SoftmaxHead"),
+        ("VideoMAE", "BayesianHead"),
     ],
 )
-def test_from_kinetics_weights_to_predictions(name, head, exported, clips, tmp_path, capsys):
+def test_from_kinetics_weights_to_predictions(name, head, clips, tmp_path, capsys):
     config, kinetics = shrunk_config(name, tmp_path), tmp_path / "kinetics.pth"
     torch.save({"state_dict": MODELS.build(config.model).state_dict()}, kinetics)
     config.model.cls_head.update(type=head, num_classes=4)
@@ -148,13 +158,12 @@ def test_from_kinetics_weights_to_predictions(name, head, exported, clips, tmp_p
         return capsys.readouterr().out
 
     unused = run("train", "run", "--load-from", kinetics).partition("Not used: ")[2].splitlines()[0]
-    assert unused.replace(", neck.aux_head", "") == "cls_head.fc_cls."
+    assert set(unused.rstrip(".").split(", ")) <= {"cls_head.fc_cls", "cls_head.fc2", "neck.aux_head"}
     run("train", "resumed", "--resume", tmp_path / "run/epoch_1.pth", "--load-from", kinetics)
     digests = [read_checkpoint(tmp_path / each).digest() for each in ("run/epoch_1.pth", "run/epoch_2.pth")]
     assert digests[0] != digests[1] == read_checkpoint(tmp_path / "resumed/epoch_2.pth").digest()
     run("test", "run", "--save-model", tmp_path / "run/model")
     assert_predicts_as_tested(tmp_path / "run", "torch")
-    if exported:
-        assert main(["export", str(tmp_path / "run/model")]) == 0
-        assert_predicts_as_tested(tmp_path / "run", "openvino")
+    assert main(["export", str(tmp_path / "run/model")]) == 0
+    assert_predicts_as_tested(tmp_path / "run", "openvino")
     shutil.rmtree(tmp_path)

@@ -98,9 +98,7 @@ def test_a_model_needs_its_backbone_imported_and_never_its_loss(folder):
         ("neck", {"type": "CLIPSimilarity"}, "no part of a recognizer"),
     ],
 )
-def test_a_model_cannot_name_parts_that_import_or_fetch(
-    part, settings, cause, folder, tmp_path
-):
+def test_a_model_cannot_name_parts_that_import_or_fetch(part, settings, cause, folder, tmp_path):
     manifest = shutil.copytree(folder / "model", tmp_path / "model") / "model.json"
     content = json.loads(manifest.read_text())
     content["backbone"]["settings"]["model"][part] = settings

@@ -5,6 +5,7 @@ import torch
 
 from mpu_action.engine.config import load_config  # isort: skip
 from mmaction.registry import MODELS
+from mmaction.structures import ActionDataSample
 from mmaction.utils import register_all_modules
 from mmengine.optim import build_optim_wrapper
 from stock_configs import STOCK
@@ -63,11 +64,14 @@ def test_bnn_alone_has_no_dropout(backbone):
 )
 def test_slowfast_and_tpn_are_the_networks_of_their_kinetics_checkpoints(name, stock, tmp_path):
     (tmp_path / "stock.py").write_text(f'_base_ = ["mmaction::recognition/{stock}.py"]')
-    config = load_config(f"{name}_r50_uce", {"model.cls_head.num_classes": 400})
+    options = {"model.cls_head.num_classes": 400, "model.cls_head.debias.spatial_kernel": 1}
+    config = load_config(f"{name}_r50_dear", options)
     assert stock in config.load_from
     ours, theirs = (MODELS.build(each.model).eval() for each in (config, load_config(tmp_path / "stock.py")))
-    ours.load_state_dict(theirs.state_dict())
+    missing, unexpected = ours.load_state_dict(theirs.state_dict(), strict=False)
+    assert not unexpected and all(key.startswith("cls_head.debias.") for key in missing)
     frames = config.test_dataloader.dataset.pipeline[1].clip_len
-    inputs = torch.randn(1, 1, 3, frames, 32, 32)
+    inputs, sample = torch.randn(1, 1, 3, frames, 32, 32), ActionDataSample().set_gt_label(0)
     with torch.no_grad():
         torch.testing.assert_close(ours(inputs, stage="head"), theirs(inputs, stage="head"))
+        assert ours.train().loss(inputs.repeat(2, 1, 1, 1, 2, 2), [sample] * 2)["loss_ced_log"] > 0

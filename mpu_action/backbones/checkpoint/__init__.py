@@ -1,1 +1,1 @@
-"""Backbones from the checkpoints of `train`, such as I3D and TSM, with their test pipelines."""
+"""Backbones from the checkpoints of `train`, which are MMAction2 recognizers, with their test pipelines."""

@@ -3,6 +3,8 @@
 from typing import Any
 
 import torch
+
+from mpu_action import compat  # noqa: F401  # isort: skip
 from mmaction.models.backbones.resnet_tsm import TemporalShift
 from mmaction.models.recognizers import Recognizer2D, Recognizer3D
 from torch import Tensor, nn

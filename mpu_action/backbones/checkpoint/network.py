@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
+
+from mpu_action import compat  # noqa: F401  # isort: skip
 from mmaction.registry import MODELS, TRANSFORMS
 from mmaction.utils import register_all_modules
 from mmengine.dataset import Compose, pseudo_collate
@@ -14,17 +16,18 @@ from mmengine.registry import DefaultScope, Registry
 
 from mpu_action.arrays import Arrays
 from mpu_action.backbones.checkpoint.views import check_crop
-from mpu_action.backbones.torch_session import as_arrays, ready_to_predict
+from mpu_action.backbones.torch_session import as_arrays, on_cores, ready_to_predict
 from mpu_action.datasets.decoding import with_our_decoding
 from mpu_action.engine.checkpoints import Checkpoint
 from mpu_action.engine.config import pipeline_of
-from mpu_action.engine.weights import TRAINING_ONLY
+from mpu_action.engine.weights import TRAINING_ONLY, weights_for
 from mpu_action.errors import InputError
 from mpu_action.models.open_set_head import OUTPUTS_FIELD
 from mpu_action.models.quick_inference import ready_for_inference
 from mpu_action.scoring.registering import IMPORT_HINT
 from mpu_action.speed import mixed_precision
 from mpu_action.video.clips import Clip
+from mpu_action.video.workers import worker_count
 
 # These fetch other weights, import other packages or serve training alone.
 _DROPPED_KEYS = (
@@ -45,8 +48,8 @@ def predicting_parts(
     pipeline = with_our_decoding(given)
     if not pipeline or pipeline[0]["type"] != "OpenVideo":
         raise InputError(f"{checkpoint.source}: this model's test pipeline does not read video files")
-    _require_registered(config["model"], pipeline)
-    return config["model"], pipeline, as_arrays(_for_predicting(checkpoint.weights))
+    weights = weights_for(StandaloneModel(config["model"], pipeline).module, checkpoint)
+    return config["model"], pipeline, as_arrays(_for_predicting(weights))
 
 
 def _for_predicting(weights: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,7 +83,7 @@ class StandaloneModel:
     def head_outputs(self, clip: Clip) -> Arrays:
         """What `test` stores for this clip."""
         batch = self._batch(clip)
-        with self._turn, mixed_precision():
+        with self._turn, on_cores(worker_count()), mixed_precision():
             (sample,) = self.module.test_step(batch)
         return as_arrays(sample.get(OUTPUTS_FIELD))
 
@@ -88,7 +91,7 @@ class StandaloneModel:
     def step_features(self, clip: Clip) -> np.ndarray:
         """The backbone's output at each time step (T, C), averaged over space and views."""
         inputs = self.module.data_preprocessor(self._batch(clip), False)["inputs"]
-        with self._turn:
+        with self._turn, on_cores(worker_count()):
             maps = self.module.backbone(inputs.flatten(0, 1))
         if not torch.is_tensor(maps) or maps.ndim not in (4, 5):
             raise InputError(f"fit needs one feature map, which {type(self.module.backbone).__name__} lacks")
