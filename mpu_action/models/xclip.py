@@ -33,9 +33,8 @@ class XCLIP(FrozenLayers, nn.Module):
         self.visual_projection = nn.Linear(config.hidden_size, config.mit_hidden_size, bias=False)
         sizes = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
         over_time = config.to_dict() | {name: getattr(config, f"mit_{name}") for name in sizes}
-        self.mit = XCLIPMultiframeIntegrationTransformer(
-            XCLIPVisionConfig(**over_time, attn_implementation="sdpa")
-        )
+        over_time["attn_implementation"] = "sdpa"
+        self.mit = XCLIPMultiframeIntegrationTransformer(XCLIPVisionConfig(**over_time))
         nn.init.normal_(self.mit.position_embedding, std=config.initializer_range)
         for module in self.frozen_modules():
             module.requires_grad_(False)
