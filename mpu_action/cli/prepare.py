@@ -3,6 +3,7 @@
 import argparse
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpu_action.cli.fit import add_list_arguments
 from mpu_action.errors import InputError, some
@@ -10,6 +11,7 @@ from mpu_action.files import as_path
 from mpu_action.labels import official
 from mpu_action.labels.prepared import (
     DEFAULT_FOLDERS,
+    DEFAULT_TEST_SHARE,
     PreparedDataset,
     class_split_folder,
     is_prepared,
@@ -17,10 +19,12 @@ from mpu_action.labels.prepared import (
     write_class_splits,
     write_prepared,
 )
-from mpu_action.labels.preparing import DEFAULT_TEST_SHARE, Preparation
 from mpu_action.labels.tasks import TASKS
 from mpu_action.progress import Notes
 from mpu_action.text import printable
+
+if TYPE_CHECKING:
+    from mpu_action.labels.preparing import Preparation
 
 HELP = "Turn your own videos, or UCF-101 and HMDB-51 with their split files, into lists to train and test on."
 
@@ -103,6 +107,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from mpu_action.labels.preparing import Preparation
+
     if args.out and args.out.exists() and not args.out.is_dir():
         raise InputError(f"{args.out}: this is a file, and --out needs a folder")
     if absent := [source for source in args.sources if not source.exists()]:
@@ -124,7 +130,7 @@ def run(args: argparse.Namespace) -> None:
         _prepare_own(args, how)
 
 
-def _prepare_official(args: argparse.Namespace, how: Preparation) -> None:
+def _prepare_official(args: argparse.Namespace, how: "Preparation") -> None:
     _refuse(args, _OWN_FLAGS, "the official tasks have their own classes and splits")
     if len(args.sources) > 1:
         raise InputError(
@@ -137,7 +143,7 @@ def _prepare_official(args: argparse.Namespace, how: Preparation) -> None:
     _write(out, dataset, f"Prepared the {task} task, split {split},")
 
 
-def _prepare_own(args: argparse.Namespace, how: Preparation) -> None:
+def _prepare_own(args: argparse.Namespace, how: "Preparation") -> None:
     if any(source.resolve() == args.out.resolve() for source in args.sources):
         raise InputError(f"{args.out} holds the class folders; give the lists an --out of their own")
     if not args.draw_unknown:

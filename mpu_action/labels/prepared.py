@@ -20,6 +20,7 @@ from mpu_action.text import Note, read_json
 KNOWN_LISTS = ("train", "calibration", "known")  # any other list is an unknown set
 UNKNOWN = "unknown"  # the name of an unknown set that was given none
 DEFAULT_FOLDERS = {"full": "data/ucf101_hmdb51", "far": "data/far", "near": "data/near"}
+DEFAULT_TEST_SHARE = 0.3
 
 _MANIFEST = "dataset.json"
 _CLASSES = "classes.txt"

@@ -11,11 +11,10 @@ from mpu_action.labels.holding_out import with_calibration
 from mpu_action.labels.official import Part
 from mpu_action.labels.overlap import overlaps, without_overlap
 from mpu_action.labels.own_task import Pool, unknown_examples, without_copies
-from mpu_action.labels.prepared import UNKNOWN, PreparedDataset, load_prepared
+from mpu_action.labels.prepared import DEFAULT_TEST_SHARE, UNKNOWN, PreparedDataset, load_prepared
 from mpu_action.labels.tasks import Task, build_task
 from mpu_action.text import Note
 
-DEFAULT_TEST_SHARE = 0.3
 _OVERLAP_REMEDY = "Leave them out with --overlap drop, or accept them with --overlap keep"
 _ALLOW_MISSING = "Complete the copy, or add --allow-missing to go on without them."
 
