@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mpu_action.engine.test import plan_test, run_test, save_results
+    from mpu_action.engine.test import plan_test, report_scores, run_test, store_scores
     from mpu_action.model.from_training import ModelSaver, read_weights
 
     flags = {"open_set.threshold_from": args.threshold_from, "data.skip_unreadable": args.skip_unreadable}
@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> None:
     saver = ModelSaver(args.save_model, plan) if args.save_model else None
     scores = run_test(plan, args.amp)
     if scores is not None:
-        print(save_results(scores, Path(config.work_dir)))
-        if saver is not None:
-            print(saver.save(scores))
+        store_scores(scores, Path(config.work_dir))
+        saved = [] if saver is None else [saver.save(scores)]  # unlike the report, it would need a new test
+        print(report_scores(scores, Path(config.work_dir)), *saved, sep="\n")

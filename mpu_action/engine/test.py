@@ -1,6 +1,8 @@
 """Testing, from a config and a checkpoint to a score file and its results."""
 
 import copy
+import logging
+import shlex
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,7 @@ from mpu_action.scoring.evidence import Evidence
 from mpu_action.scoring.scores import Scores
 from mpu_action.text import printable
 
+_LOGGER = logging.getLogger(__name__)
 _NOT_FOR_TESTING = (
     *("train_dataloader", "train_cfg", "optim_wrapper", "param_scheduler", "load_from"),
     *("val_dataloader", "val_cfg", "val_evaluator", "test_dataloader", "test_cfg", "test_evaluator"),
@@ -138,9 +141,27 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
 
 def save_results(scores: Scores, out_dir: Path) -> str:
     """Write the score file and what is computed from it. Returns the figures as text."""
+    store_scores(scores, out_dir)
+    return report_scores(scores, out_dir)
+
+
+def store_scores(scores: Scores, out_dir: Path) -> None:
+    """Save what the inference gave, before anything else can fail. Earlier results move aside as one."""
     with replacing(out_dir, [SCORES_NAME, *RESULT_NAMES]) as new:
         save_scores(new / SCORES_NAME, scores)
-        return write_results(scores, new)
+
+
+def report_scores(scores: Scores, out_dir: Path) -> str:
+    """Write the figures and the report of scores that are stored in `out_dir`, and return them as text."""
+    try:
+        return write_results(scores, out_dir)
+    except BaseException:
+        folder = shlex.quote(str(out_dir))
+        _LOGGER.warning(
+            "The scores are saved, but not the report: `mpu-action evaluate %s --out %s` makes it.",
+            *[folder] * 2,
+        )
+        raise
 
 
 def _data_notes(source: DataSource) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from fractions import Fraction
 
@@ -69,6 +70,24 @@ def test_earlier_results_are_set_aside(command, trained, tmp_path):
     (tmp_path / "scores.npz").write_text("mine")
     assert main(command("test", tmp_path, trained / "best.pth")) == 0
     assert (tmp_path / "previous-1/scores.npz").read_text() == "mine"
+
+
+def test_a_report_that_fails_costs_neither_the_new_scores_and_model_nor_the_old_results(
+    command, trained, tmp_path, monkeypatch, capsys
+):
+    def fill_the_disk(*_):
+        raise OSError("No space left on device")
+
+    for name in ("scores.npz", "metrics.json", "report.html"):
+        (tmp_path / name).write_text("old")
+    with monkeypatch.context() as patch:
+        patch.setattr("mpu_action.report.run_page.write_run_page", fill_the_disk)
+        assert main(command("test", tmp_path, trained / "best.pth", "--save-model", tmp_path / "model")) == 1
+    assert [each.read_text() for each in (tmp_path / "previous-1").iterdir()] == ["old"] * 3
+    assert (tmp_path / "model/model.json").exists() and not (tmp_path / "metrics.json").exists()
+    remedy = capsys.readouterr().err.partition("`mpu-action ")[2].partition("`")[0]
+    assert main(shlex.split(remedy)) == 0
+    assert json.loads((tmp_path / "metrics.json").read_text())["sets"]["known"]["samples"] == 8
 
 
 def test_an_unreadable_video_stops_the_test_unless_skipping_is_asked_for(
