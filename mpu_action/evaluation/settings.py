@@ -8,6 +8,8 @@ import numpy as np
 
 from mpu_action.errors import InputError
 from mpu_action.evaluation.class_lists import OVERLAPS
+from mpu_action.evaluation.plain_arrays import is_plain
+from mpu_action.labels.lists import HMDB51_CLASSES
 from mpu_action.scoring.scores import ScoredSet, Scores
 
 
@@ -53,13 +55,19 @@ def takes_clamp(scores: Scores) -> bool:
 def _without_overlap(scores: Scores, paper: str) -> Scores:
     if paper not in OVERLAPS:
         raise InputError(f"there is no list of classes {paper!r}; choose from {', '.join(OVERLAPS)}")
-    unknown_names = [name for part in scores.with_role("unknown") for name in part.class_names]
-    if not any(name.lower() in OVERLAPS[paper] for name in unknown_names):
+    # Another set may have a "walk" or "fencing" too, which the papers do not leave out.
+    shared = {
+        part.name: {name.lower() for name in part.class_names}.intersection(HMDB51_CLASSES)
+        for part in scores.with_role("unknown")
+    }
+    most = max(map(len, shared.values()), default=0)
+    hmdb51 = [name for name, names in shared.items() if len(names) == most and names & {*OVERLAPS[paper]}]
+    if not hmdb51:
         raise InputError(
             f"its unknown sets have none of the HMDB-51 classes that {paper.upper()} leaves out "
-            f"({', '.join(OVERLAPS[paper])})"
+            f"({', '.join(OVERLAPS[paper])})" + "; give their labels as names" * is_plain(scores)
         )
-    sets = (_without(part, OVERLAPS[paper]) if part.role == "unknown" else part for part in scores.sets)
+    sets = (_without(part, OVERLAPS[paper]) if part.name in hmdb51 else part for part in scores.sets)
     return replace(scores, sets=tuple(sets))
 
 

@@ -134,6 +134,12 @@ def test_leaving_out_classes_goes_by_name():
         evaluate(other, settings=Settings(exclude="psl"))
 
 
+def test_leaving_out_hmdb51_s_classes_spares_another_set_with_one_of_their_names():
+    street = replace(UNKNOWN, name="street", class_names=("cycle", "walk", "queue"))
+    scores = evaluate(replace(SCORES, sets=(KNOWN, street, UNKNOWN)), settings=Settings(exclude="soar")).scores
+    assert [set(part.labels) for part in scores.with_role("unknown")] == [{0, 1, 2}, {2}]
+
+
 def run(tmp_path, capsys, options="", scores=SCORES):
     save_scores(tmp_path / "scores.npz", scores)
     status = main(["evaluate", str(tmp_path), *options.split()])
