@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from mpu_action.evaluation.method import MethodResult
-from mpu_action.evaluation.plain_arrays import is_absent, is_plain
+from mpu_action.evaluation.plain_arrays import is_plain
 from mpu_action.evaluation.settings import Settings
 from mpu_action.scoring.recorded import RecordedScorer, scorer_for
 from mpu_action.scoring.scores import ScoredSet, Scores
@@ -95,11 +95,16 @@ def scorer_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
 def _plain_array_notes(scores: Scores, reads_dirichlet: bool, decides: bool) -> list[str]:
     """What was assumed of a user's arrays."""
     notes = [
-        f"The set {part.name!r} has no labels, so Open maF1 takes it for one class, which is not the papers' "
-        "figure; add unknown_labels."
+        f"The set {part.name!r} has no labels that differ, so Open maF1 takes it for one class, which is not "
+        "the papers' figure; give each sample's own class as its label."
         for part in scores.with_role("unknown")
-        if decides and is_absent(scores, part, "labels")
+        if decides and len(part.class_names) == 1
     ]
+    if np.allclose(np.logaddexp.reduce(scores.known.outputs["logits"], axis=1), 0, atol=1e-2):
+        notes.append(
+            "The logits are log-probabilities. They have lost their size, on which the Dirichlet measures, "
+            "energy and max logit rest: for those, give the logits before the softmax."
+        )
     if reads_dirichlet and (evidence := scores.evidence):
         note = f"The logits are read as a Dirichlet with α = {evidence.function}(logit) + {evidence.prior:g}"
         if evidence.function == "exp" and evidence.clamp is not None:

@@ -92,6 +92,14 @@ def test_tensors_lists_and_names_are_as_good_as_arrays():
     assert rounded["auroc"] == pytest.approx(expected["auroc"], abs=1)
 
 
+def test_log_probabilities_and_one_label_for_all_unknown_samples_get_a_note():
+    whole = arrays_of()
+    logs = {key: torch.tensor(each).log_softmax(1) for key, each in whole.items() if key.endswith("logits")}
+    for change, cause in ((logs, "log-probabilities"), ({"unknown_labels": np.full(96, -1)}, "one class")):
+        assert cause in " ".join(mpu_action.evaluate(whole | change)["notes"])
+        assert cause not in " ".join(mpu_action.evaluate(whole)["notes"])
+
+
 def test_a_train_set_without_labels_gives_a_threshold_and_no_margins():
     figures = mpu_action.evaluate(LEAST | {"train_logits": arrays_of()["train_logits"]})
     assert figures["threshold"] == mpu_action.evaluate(arrays_of(), threshold_from="train")["threshold"]
@@ -176,6 +184,7 @@ def test_results_of_arrays_are_saved_with_their_page(tmp_path):
             lambda: mpu_action.evaluate(LEAST | {"known_logits": [np.ones((2, 4)), np.ones((1, 4))]}),
             "join them",
         ),
+        (lambda: mpu_action.evaluate(arrays_of(), exclude="psl"), "give their labels as names"),
         (lambda: mpu_action.evaluate(LEAST, keep=95), "keep is 95"),
         (lambda: mpu_action.evaluate(LEAST, threshold_from="test"), "choose train or calibration"),
         (lambda: mpu_action.evaluate(LEAST, threshold=np.nan), "finite"),
