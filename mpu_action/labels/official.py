@@ -100,10 +100,14 @@ class VideoFolder:
             visited.add(Path(folder).resolve())
             subfolders[:] = sorted(name for name in subfolders if Path(folder, name).resolve() not in visited)
             relative = PurePosixPath(Path(folder).relative_to(root))
-            for name in sorted(names):
-                self._by_name.setdefault(name.casefold(), str(relative / name))
+            for name in (*sorted(names), *subfolders):
+                if name.casefold() not in self._by_name:  # millions of raw frames have a few names
+                    self._by_name[name.casefold()] = str(relative / name)
 
     def find(self, class_name: str, name: str) -> str | None:
-        """The video's path below the root. In both data sets a file's name alone identifies it."""
-        paths = (f"{class_name}/{name}", self._by_name.get(name.casefold()))
-        return next((path for path in paths if path and (self.root / path).is_file()), None)
+        """The path below the root of the video, or else of its raw frames. Its name alone identifies it."""
+        for wanted, exists in ((name, Path.is_file), (name.removesuffix(".avi"), Path.is_dir)):
+            for path in (f"{class_name}/{wanted}", self._by_name.get(wanted.casefold())):
+                if path and exists(self.root / path):
+                    return path
+        return None

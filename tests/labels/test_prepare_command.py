@@ -66,6 +66,18 @@ def test_each_split_becomes_lists(root, split):
     assert entries("unknown") == [(f"{c}/{hmdb51_name(c, split)}", n) for n, c in enumerate(HMDB51_CLASSES)]
 
 
+def test_raw_frames_stand_in_for_the_official_videos(root):
+    assert prepare(root, "--out", "videos") == 0
+    for video in list(root.rglob("*.avi")):
+        data_set, *below = video.relative_to(root).with_suffix("").parts
+        (frames := root.joinpath(data_set, "rawframes", *below)).mkdir(parents=True)
+        video.rename(frames / "img_00001.jpg")
+    assert prepare(root, "--out", "frames") == 0
+    for role in ("train", "known", "unknown"):
+        expected = [(f"rawframes/{path[:-4]}", label) for path, label in entries(role, "videos")]
+        assert entries(role, "frames") == expected
+
+
 def test_a_partial_copy_is_counted_and_used_only_when_asked(root, tmp_path, capsys):
     (root / "UCF-101/Archery/v_Archery_g03_c01.avi").unlink()
     shutil.rmtree(root / "hmdb51/catch")
