@@ -17,7 +17,7 @@ from mpu_action.labels.clip_table import clean, folded, letters_of, read_clip_ta
 from mpu_action.labels.columns import SPLITS
 from mpu_action.labels.lists import recording_of
 from mpu_action.labels.locating import locate, start_folders
-from mpu_action.labels.prepared import PreparedDataset, is_prepared, load_prepared
+from mpu_action.labels.prepared import PreparedDataset, class_split_folders, is_prepared, load_prepared
 from mpu_action.text import Note
 from mpu_action.video.clips import Frames
 from mpu_action.video.errors import VideoError
@@ -179,7 +179,7 @@ def _cell(value: object) -> str:
 
 
 def _from_source(source: Path, encoding: str | None, note: Note) -> list[Example]:
-    if is_prepared(source):
+    if is_prepared(source) or class_split_folders(source):  # of those, loading asks for one
         return _from_prepared(load_prepared(source, encoding, note))
     if (source.suffix.lower() in SUFFIXES and source.is_file()) or is_frame_folder(source):
         raise InputError(

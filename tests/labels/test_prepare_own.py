@@ -84,6 +84,7 @@ def test_each_draw_parts_the_classes_and_keeps_people_whole(prepare):
 
 def test_more_seeds_join_a_pool_wherever_it_lies_and_other_draws_replace_it(prepare):
     assert "60 of the 60 clips have no group" in prepare("videos", "--draw-unknown", 2)
+    assert "holds class splits: give one" in prepare("out", "--unknown", "videos/run", status=1, out="more")
     Path("videos").rename("moved")
     prepare("moved", "--draw-unknown", 2, "--seeds", 1)
     assert sorted(path.name for path in Path("out").iterdir()) == ["split-0", "split-1"]
