@@ -15,6 +15,7 @@ from mpu_action.models.losses import EvidentialLoss
 from mpu_action.models.open_set_head import OpenSetHead, labels_of
 from mpu_action.models.pooling import Feats
 from mpu_action.scoring.dirichlet import MEASURES
+from mpu_action.scoring.registering import IMPORT_HINT
 
 
 def evidential_loss_config(loss: Mapping[str, Any] | None, evidence: Evidence) -> dict[str, Any]:
@@ -22,7 +23,10 @@ def evidential_loss_config(loss: Mapping[str, Any] | None, evidence: Evidence) -
     config = {"type": "UCELoss", **(loss or {}), "evidence": evidence}
     loss_class = MODELS.get(config["type"])
     if not (isinstance(loss_class, type) and issubclass(loss_class, EvidentialLoss)):
-        raise InputError(f"an evidential head needs an evidential loss such as UCELoss, not {config['type']}")
+        hint = f". {IMPORT_HINT}" * (loss_class is None)
+        raise InputError(
+            f"an evidential head needs an evidential loss such as UCELoss, not {config['type']}{hint}"
+        )
     return config
 
 

@@ -13,10 +13,14 @@ import torch
 from mmaction.registry import MODELS
 
 from mpu_action import InputError, Recognizer
+from mpu_action.backbones.checkpoint.network import StandaloneModel
 from mpu_action.cli.main import main
+from mpu_action.engine.config import load_config
 from mpu_action.evidential import Evidence
 from mpu_action.labels.synthetic import write_synthetic_dataset
+from mpu_action.models.evidential_head import EvidentialHead
 
+TINY = str(Path(__file__).parents[1] / "engine/tiny_tsm.py")
 LOSS = """
 import torch
 from mpu_action.evidential import uce_loss
@@ -41,7 +45,7 @@ class PatchTokens(torch.nn.Conv2d):
         return super().forward(frames).flatten(2).mT
 """
 CONFIG = f"""
-_base_ = [{str(Path(__file__).parents[1] / "engine/tiny_tsm.py")!r}]
+_base_ = [{TINY!r}]
 custom_imports = dict(imports=["mpu_action.models", "my_loss", "my_backbone"])
 model = dict(
     backbone=dict(_delete_=True, type="PatchTokens", in_channels=3, out_channels=64, kernel_size=8, stride=8),
@@ -105,6 +109,16 @@ def test_a_model_cannot_name_parts_that_import_or_fetch(part, settings, cause, f
     manifest.write_text(json.dumps(content))
     with pytest.raises(InputError, match=cause):
         predict(manifest.parent, folder)
+
+
+def test_the_network_needs_no_scorer_so_a_checkpoint_serves_fit_without_that_plug_in():
+    config = load_config(TINY, {"model.cls_head.scorer": "not_imported", "model.cls_head.num_classes": 2})
+    assert StandaloneModel(config.as_json_values()["model"], []).module.cls_head.num_classes == 2
+
+
+def test_a_loss_that_is_not_imported_is_named_with_the_flag():
+    with pytest.raises(InputError, match=r"not MyLoss.*--import"):
+        EvidentialHead(num_classes=2, in_channels=2, loss_cls={"type": "MyLoss"})
 
 
 def test_a_loss_that_cannot_work_is_refused():

@@ -29,9 +29,9 @@ from mpu_action.speed import mixed_precision
 from mpu_action.video.clips import Clip
 from mpu_action.video.workers import worker_count
 
-# These fetch other weights, import other packages or serve training alone.
+# These fetch other weights, import other packages or serve training alone. A model has its own scorer.
 _DROPPED_KEYS = (
-    *("pretrained", "init_cfg", "_scope_"),
+    *("pretrained", "init_cfg", "_scope_", "scorer"),
     *("train_cfg", "loss_cls", "debias", "aux_head_cfg", "blending"),
 )
 # Under `type` these name a choice, and no registered class.
