@@ -60,7 +60,7 @@ class ModelSaver:
             Model(scores.class_names, self.backbone, head, scorer, threshold, scores.keep, training),
         )
         text = f"Saved the model in {self.folder}."
-        if scores.threshold_from == "train":
+        if scores.threshold_from == "train" and scorer.cross_fitted_share < 1:
             text += (
                 " Its threshold comes from the training clips, so it will reject more new known clips than "
                 "asked; --threshold-from calibration avoids that."

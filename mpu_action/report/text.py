@@ -147,9 +147,10 @@ def _threshold_table(evaluation: Evaluation) -> Table:
     )
     header = ("Method", *(FIGURES[key].title for key in _KEPT_COLUMNS), *rejected, "Threshold", "Uncertainty")
     note = "A sample is unknown if its uncertainty is above the threshold"
-    if any(method.threshold_from == scores.threshold_from for method in deciding):
+    if found := [method for method in deciding if method.threshold_from == scores.threshold_from]:
+        is_dear_s = all(method.rule and method.rule.kind == "train" for method in found)
         source = (
-            "training samples (DEAR's rule)"
+            "training samples" + " (DEAR's rule)" * is_dear_s
             if scores.threshold_from == "train"
             else "held-out known samples (conformal rule)"
         )

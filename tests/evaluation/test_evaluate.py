@@ -136,7 +136,9 @@ def test_leaving_out_classes_goes_by_name():
 
 def test_leaving_out_hmdb51_s_classes_spares_another_set_with_one_of_their_names():
     street = replace(UNKNOWN, name="street", class_names=("cycle", "walk", "queue"))
-    scores = evaluate(replace(SCORES, sets=(KNOWN, street, UNKNOWN)), settings=Settings(exclude="soar")).scores
+    scores = evaluate(
+        replace(SCORES, sets=(KNOWN, street, UNKNOWN)), settings=Settings(exclude="soar")
+    ).scores
     assert [set(part.labels) for part in scores.with_role("unknown")] == [{0, 1, 2}, {2}]
 
 
@@ -144,6 +146,11 @@ def run(tmp_path, capsys, options="", scores=SCORES):
     save_scores(tmp_path / "scores.npz", scores)
     status = main(["evaluate", str(tmp_path), *options.split()])
     return status, *capsys.readouterr()
+
+
+def test_a_cross_fitted_threshold_is_not_called_dear_s(tmp_path, capsys):
+    assert "DEAR's rule" in run(tmp_path, capsys, "--threshold-from train --scorer mpu")[1]
+    assert "DEAR's rule" not in run(tmp_path, capsys, "--threshold-from train --scorer knn")[1]
 
 
 def test_skipped_samples_are_counted(tmp_path, capsys):
