@@ -210,4 +210,5 @@ def _recipe_digest(config: RunConfig, checkpoint: Checkpoint, stopped_at: int | 
     pipelines = [pipeline_of(trained, "train_dataloader"), pipeline_of(now, "test_dataloader")]
     if cached := trained.get("frozen_cache"):
         pipelines.append(cached.get("views", 1))
+    pipelines += checkpoint.record.get("changes", ())  # made on resuming
     return digest_of([stopped_at, batch_size, pipelines, *(trained.get(key) for key in keys)])

@@ -51,7 +51,7 @@ def unbroken(command, odd_clips, tmp_path_factory):
     """The work folder and the outcomes of two processes that trained, tested and saved a model."""
     folder = tmp_path_factory.mktemp("unbroken")
     commands = [
-        command("train", folder / "run", *TORCH, *FROZEN, data=odd_clips),
+        command("train", folder / "run", *TORCH, *FROZEN, "val_cfg.unknown=unknown", data=odd_clips),
         command("test", folder / "run", *TORCH, "--save-model", folder / "run/model", data=odd_clips),
     ]
     outcomes = run_pair(folder, lambda rank: commands)
@@ -68,6 +68,12 @@ def assert_same_scores(one, other):
             np.testing.assert_array_equal(getattr(first, name), getattr(second, name))
         for name, values in first.outputs.items():
             np.testing.assert_allclose(second.outputs[name], values, atol=1e-5)
+
+
+def test_two_processes_name_their_whole_batch_and_validate_open_set(unbroken):
+    first, second = (each.printed for each in unbroken[1])
+    assert "with batches of 8, shared among 2 processes" in first
+    assert first.count("open_set/auroc") == 3 and "open_set/auroc" not in second
 
 
 def test_two_processes_score_odd_lists_as_one_does(command, unbroken, odd_clips, tmp_path):
