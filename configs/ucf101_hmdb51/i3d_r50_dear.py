@@ -2,7 +2,7 @@ _base_ = ["../_base_/i3d_r50.py"]
 
 model = dict(
     cls_head=dict(
-        type="EvidentialHead",
+        type="EvidentialI3DHead",
         scorer="voe",
         evidence=dict(function="exp", clamp=10),
         loss_cls=dict(type="DEARLoss"),

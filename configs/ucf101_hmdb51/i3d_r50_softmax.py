@@ -1,5 +1,5 @@
 _base_ = ["../_base_/i3d_r50.py"]
 
-model = dict(cls_head=dict(type="SoftmaxHead", passes=10))
+model = dict(cls_head=dict(type="SoftmaxI3DHead", passes=10))
 # Three baselines share this one cross-entropy model.
 open_set = dict(method="SoftMax", rows={"SoftMax": "softmax", "OpenMax": "openmax", "MC Dropout": "bald"})

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from mpu_action.engine.config import load_config  # isort: skip
+from mpu_action.engine.config import digest_of, load_config  # isort: skip
 from mmaction.registry import MODELS
 from mmaction.structures import ActionDataSample
 from mmaction.utils import register_all_modules
@@ -55,6 +55,23 @@ def test_bnn_alone_has_no_dropout(backbone):
     methods = ("uce", "softmax", "rpl", "dear", "bnn")
     ratios = [load_config(f"{backbone}_r50_{each}").model.cls_head.dropout_ratio for each in methods]
     assert ratios == [0.5, 0.5, 0.5, 0.5, 0]
+
+
+@pytest.mark.parametrize(
+    ("name", "released"),
+    [
+        ("i3d_r50_uce", "4bb8370d458b9e68"),
+        ("i3d_r50_softmax", "9ffc4835546937c4"),
+        ("i3d_r50_rpl", "891b3ead3da96b21"),
+        ("i3d_r50_dear", "797c4ac52ef2395b"),
+        ("tsm_r50_uce", "18aac7c57b9c8185"),
+        ("tsm_r50_softmax", "60d5f5f87d5ae5a3"),
+    ],
+)
+def test_an_unchanged_recipe_keeps_the_digest_by_which_suite_knows_its_stored_runs(name, released):
+    config = load_config(name)
+    config.merge_from_dict({"work_dir": None, "data.root": None})
+    assert digest_of(config.as_json_values()) == released
 
 
 @pytest.mark.full
