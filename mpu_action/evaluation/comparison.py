@@ -228,14 +228,16 @@ def _method_name(run: Run) -> str:
 
 def _run_notes(runs: list[Run]) -> list[str]:
     notes: list[str] = []
+    undecided = [run.name for run in runs if run.evaluation.main.threshold_from is None]
+    if undecided and runs[0].evaluation.scores.protocol == "video":
+        has, it = ("has", "it") if len(undecided) == 1 else ("have", "each")
+        notes.append(f"{some(undecided)} {has} no threshold; give {it} one with --threshold FILE=T.")
     about: dict[str, list[str]] = {}
     for run in runs:
         scores = run.evaluation.scores
         for note in run.notes:
             about.setdefault(note, []).append(run.name)
         notes += settings_notes(run.evaluation.settings)
-        if scores.protocol == "video" and run.evaluation.main.threshold_from is None:
-            notes.append(f"{run.name} has no threshold; give it one with --threshold FILE=T.")
         if scores.run.get("source") == "DEAR":
             notes.append(
                 "DEAR's files name no videos or recordings. Their clips are resampled singly, which makes "

@@ -46,7 +46,12 @@ def method_notes(scores: Scores, methods: Sequence[MethodResult]) -> list[str]:
     notes = scorer_notes(scores, methods) + rule_notes([scores], methods)
     if not scores.with_role("unknown"):
         notes.append("There is no unknown set, so there are only closed-set figures.")
-    if any(method.threshold_from is None for method in methods) and scores.protocol == "video":
+    undecided = [method for method in methods if method.threshold_from is None and scores.protocol == "video"]
+    if source := scores.with_role(scores.threshold_from):
+        for method in undecided:
+            needs = scorer_for(scores, method.scorer).lacks(scores, source)
+            notes.append(f"{method.label} has no threshold: it needs {needs}.")
+    elif undecided:
         others = [part.role for part in scores.sets if part.role in ("train", "calibration")]
         others = [role for role in others if role != scores.threshold_from]
         cause = (

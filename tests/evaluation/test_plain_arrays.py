@@ -76,6 +76,13 @@ def test_ones_own_uncertainty_is_the_default_and_the_logits_still_score():
     assert mpu_action.evaluate(LEAST | own, "mpu")["auroc"] == mpu_action.evaluate(LEAST)["auroc"]
 
 
+def test_a_missing_threshold_is_explained_by_what_is_missing_and_once_for_all_runs():
+    own = {"known_uncertainty": np.arange(96), "unknown_uncertainty": np.arange(96)}
+    (note,) = mpu_action.evaluate(LEAST | own | {"train_logits": LEAST["known_logits"]})["notes"]
+    assert "no threshold: it needs uncertainty, but the set 'train'" in note
+    assert repr(mpu_action.compare({"A": [LEAST] * 3}, resamples=0)).count("no threshold; give") == 1
+
+
 def test_tensors_lists_and_names_are_as_good_as_arrays():
     expected, names = mpu_action.evaluate(LEAST), np.array(list("abcd"), dtype=object)
     tensors = {key: torch.from_numpy(values) for key, values in LEAST.items()}
