@@ -91,6 +91,8 @@ def run_test(plan: PlannedTest, amp: bool | None) -> Scores | None:
             loader["dataset"]["pipeline"] = with_stored_pixels(loader["dataset"].get("pipeline", ()))
     notes = _data_notes(plan.source) | _run_notes(config, settings, checkpoint)
     config.update(dict.fromkeys(_NOT_FOR_TESTING), resume=False)
+    # MMEngine's own hook would refuse a `save_best` whose name it does not know.
+    config.default_hooks = {**(config.get("default_hooks") or {}), "checkpoint": None}
     config.randomness = {"seed": (config.get("randomness") or {}).get("seed") or 0}
 
     runner: QuietRunner = build_runner(config)

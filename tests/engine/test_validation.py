@@ -27,7 +27,7 @@ def test_open_set_figures_reach_tensorboard_and_choose_the_best_epoch(command, t
     best = read_checkpoint(tmp_path / "best.pth").meta["epoch"]
     assert best == max(logged, key=logged.get)
 
-    assert main(command("test", tmp_path)) == 0
+    assert main(command("test", tmp_path, "--cfg-options", *options)) == 0
     scores = load_scores(tmp_path)
     logits = [scores.with_role(role)[0].outputs["logits"] for role in ("calibration", "unknown")]
     uncertainty = mpu(scores.evidence.log_alpha(np.concatenate(logits)))
