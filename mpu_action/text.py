@@ -15,7 +15,7 @@ Note = Callable[[str], None]  # takes a warning for the user
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Each further candidate takes some short Windows-1252 files for its own, so the list stays short.
 _LEGACY = ("cp1252", "cp1251", "gb18030", "cp932", "cp949")
-# At even odds, a French "à" makes one short list in ten pass for Russian.
+# At even odds, one short Western list in ten passes for another script, and chardet takes no prior.
 _ODDS: dict[str | None, int] = {"cp1252": 4}
 _OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .numbers; .xls
 _warn: Note = logging.getLogger(__name__).warning
@@ -28,11 +28,11 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None, note: N
     """
     import chardet  # a machine that only predicts need not have it
 
-    data = _read_bytes(path).rstrip(b"\x1a")  # DOS tools end a file with Ctrl-Z
+    data = _read_bytes(path)
     if data.startswith(_OFFICE_MARKS):
         raise InputError(f"{path}: not a text file; in a spreadsheet, use Save As and choose CSV")
     guesses = chardet.detect_all(
-        data,
+        data.rstrip(b"\x1a"),  # DOS tools end a file with Ctrl-Z
         ignore_threshold=True,
         max_bytes=len(data) + 1,
         include_encodings=_UNICODE + _LEGACY,
@@ -43,15 +43,15 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None, note: N
     if taken is None:
         raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8 text")
     try:
-        text = data.decode(taken)
+        text = data.decode(taken).rstrip("\x1a")
     except LookupError:
         raise InputError(f"there is no text encoding {taken!r}; give a name such as cp1251") from None
     except UnicodeError:
         raise InputError(f"{path}: not valid {taken} text; save it as UTF-8, or give --encoding") from None
     if "\0" in text:
         raise InputError(f"{path}: not a text file, as it holds zero bytes; save it as UTF-8 text")
-    if encoding is None and taken not in _UNICODE:
-        sample = next((line for line in text.splitlines() if not line.isascii()), "")
+    if encoding is None and taken not in _UNICODE and not text.isascii():
+        sample = next(line for line in text.splitlines(keepends=True) if not line.isascii()).strip()
         note(
             f"{path} is not Unicode, and was read as {taken}: {printable(sample[-60:])!r}. "
             "If that is garbled, give the right encoding with --encoding."

@@ -33,6 +33,13 @@ def test_text_reads_the_same_however_it_was_saved(saved, encoding, line_end):
     assert read_text(saved(text.replace("\n", line_end), encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\n\x1a", "开会", "\x0b\x1f"])  # the last byte of 会 may be that of Ctrl-Z
+def test_the_last_bytes_of_unicode_change_nothing(saved, encoding, end):
+    notes, text = [], "clips/a.mp4,run\n" * 20 + "clips/b.mp4," + end
+    assert read_text(saved(text, encoding), None, notes.append) == text.rstrip("\x1a") and not notes
+
+
 def csv_of(*labels):
     return "path;label\n" + "".join(f"clips/take_{n}.mp4;{labels[n % len(labels)]}\n" for n in range(12))
 
