@@ -29,6 +29,8 @@ def numbered_pictures(entries: Iterable[Path]) -> list[Path]:
     if len(candidates) != 1:
         return []
     steps = np.diff([number for number, _ in candidates[0]])
+    if len(steps) == 1 and steps[0] != 1:  # any two photos would be evenly numbered
+        return []
     is_even = steps.min() > 0 and len(steps) + 1 >= _LEAST_SHARE * (steps.sum() / steps.min() + 1)
     return [entry for _, entry in candidates[0]] if is_even else []
 

@@ -55,6 +55,7 @@ def test_grey_and_16_bit_pictures_keep_their_levels(tmp_path):
 def test_a_search_finds_frame_folders_but_no_photos_or_thumbnails(tmp_path):
     clip = write_frames(tmp_path / "jump" / "v_01", "img_{:05}.jpg")
     write_frames(tmp_path / "photos", "IMG_{}.jpg", [3, 4, 20, 71])
+    write_frames(tmp_path / "two photos", "IMG_{}.jpg", [12, 4711])
     write_frames(tmp_path / "run", "take{}.jpg", [1, 2])
     write_video(tmp_path / "run" / "take1.avi", FRAMES)
     assert list(each_video(tmp_path, 25)) == [clip, tmp_path / "run" / "take1.avi"]
