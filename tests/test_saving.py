@@ -13,8 +13,10 @@ from disk_steps import as_killed_at_each_step, before_each_step
 
 from mpu_action.files import locked, write_text
 from mpu_action.fit.cache import FeatureCache
+from mpu_action.model import folder as model_folder
 from mpu_action.model.export_folder import Export, has_export, read_export, read_graph, write_export
 from mpu_action.model.folder import identity, read_model, replacing_model, write_model
+from mpu_action.model.loading import open_model
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -112,6 +114,20 @@ def test_a_full_disk_costs_nothing_and_names_the_path(folder, save, stays_full):
         elif not stays_full:
             assert content(copy) == before
     assert failing > 10 and content(copy) == content(done)
+
+
+@pytest.mark.parametrize(("runtime", "reads"), [("torch", "checked_bytes"), ("onnxruntime", "load")])
+def test_a_model_that_is_replaced_while_it_is_loaded_is_read_again(folder, runtime, reads, monkeypatch):
+    new = read_model(FIXTURES / "tested_model_v2")
+
+    def replace_first(*arguments):
+        monkeypatch.undo()
+        write_model(folder, new)
+        write_export(folder, identity(folder), Export(), {"float32": b"new graph"})
+        return getattr(model_folder, reads)(*arguments)
+
+    monkeypatch.setattr(model_folder, reads, replace_first)
+    assert open_model(folder, runtime).backbone.record() == new.backbone.record()
 
 
 def test_a_first_model_is_absent_until_it_is_whole(tmp_path):

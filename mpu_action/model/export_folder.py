@@ -28,12 +28,12 @@ class Export:
             raise ValueError("early_stop must list pairs of positive numbers")
 
 
-def _manifest_file(folder: Path) -> Path:
+def export_manifest(folder: Path) -> Path:
     return saved_path(folder / EXPORT) / _MANIFEST
 
 
 def has_export(folder: Path) -> bool:
-    return _manifest_file(folder).is_file()
+    return export_manifest(folder).is_file()
 
 
 def write_export(folder: Path, model_identity: str, export: Export, graphs: dict[str, bytes]) -> None:
@@ -51,7 +51,7 @@ def write_export(folder: Path, model_identity: str, export: Export, graphs: dict
 
 
 def read_export(folder: Path) -> Export:
-    file = _manifest_file(folder)
+    file = export_manifest(folder)
     manifest = read_versioned(file, "export")
     with damage_reported(file):
         if manifest["model"] != identity(folder):
@@ -60,6 +60,6 @@ def read_export(folder: Path) -> Export:
 
 
 def read_graph(folder: Path, precision: str) -> bytes:
-    file, name = _manifest_file(folder), "int8" if precision == "int8" else "float32"
+    file, name = export_manifest(folder), "int8" if precision == "int8" else "float32"
     with damage_reported(file):
         return checked_bytes(file.with_name(f"{name}.onnx"), read_versioned(file, "export")["sha256"][name])

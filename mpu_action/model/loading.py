@@ -1,5 +1,6 @@
 """Opening a model on the fastest path that its folder and this machine have."""
 
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,9 +9,10 @@ from mpu_action.backbones import engines
 from mpu_action.backbones.engines import RUNTIMES
 from mpu_action.backbones.export_session import ExportSession
 from mpu_action.errors import InputError
-from mpu_action.formats import EXPORT
+from mpu_action.files import saved_path
+from mpu_action.formats import EXPORT, MANIFEST
 from mpu_action.model.early_stop import EarlyStop
-from mpu_action.model.export_folder import has_export, read_export, read_graph
+from mpu_action.model.export_folder import export_manifest, has_export, read_export, read_graph
 from mpu_action.model.folder import identity, read_model
 from mpu_action.model.model import Model
 from mpu_action.progress import Notes
@@ -18,9 +20,32 @@ from mpu_action.video.workers import worker_count
 
 
 def open_model(folder: Path, runtime: str, threads: int | None = None) -> Model:
+    """Readers take no lock, so a model or export that is replaced while it is read is read again."""
     cores = worker_count(threads)
     if runtime not in RUNTIMES:
         raise InputError(f"the runtime is {runtime!r}; choose from {', '.join(RUNTIMES)}")
+    while True:
+        before = _manifests(folder)
+        try:
+            model = _opened(folder, runtime, cores)
+        except (InputError, OSError):
+            if _manifests(folder) == before:
+                raise
+        else:
+            if _manifests(folder) == before:
+                return model
+
+
+def _manifests(folder: Path) -> dict[Path, bytes]:
+    contents = {}
+    with suppress(OSError):
+        for file in (saved_path(folder / MANIFEST), export_manifest(folder)):
+            if file.is_file():
+                contents[file] = file.read_bytes()
+    return contents
+
+
+def _opened(folder: Path, runtime: str, cores: int) -> Model:
     if runtime == "torch" or (runtime == "auto" and not has_export(folder)):
         model = read_model(folder)
         if not find_spec("torch"):
