@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="suggest names from this list, one a line (default: Kinetics-400's actions)",
     )
     add_encoding_argument(parser)
-    add_fps_argument(parser)
+    add_fps_argument(parser, "that of the model's `fit`, or else 25")
     add_cache_argument(parser, "where the model's `fit` kept them")
 
 

@@ -3,7 +3,9 @@
 import argparse
 
 
-def add_fps_argument(parser: argparse.ArgumentParser) -> None:
+def add_fps_argument(parser: argparse.ArgumentParser, default: str = "25") -> None:
     parser.add_argument(
-        "--fps", type=float, help="the frame rate of raw frames and of streams that state none (default: 25)"
+        "--fps",
+        type=float,
+        help=f"the frame rate of raw frames and of streams that state none (default: {default})",
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from mpu_action.discover.next_command import next_command
 from mpu_action.discover.sheet import SHEET, Entry, check_unfilled, write_sheet
 from mpu_action.discover.suggestions import read_names, with_suggestions
 from mpu_action.files import check_destination, replacing
-from mpu_action.fit.record import read_record
+from mpu_action.fit.record import FitRecord, read_record
 from mpu_action.fit.screening import FEWEST_CLIPS
 from mpu_action.model.folder import read_model
 from mpu_action.progress import Notes
@@ -48,8 +49,7 @@ def write_review(
     check_unfilled(sheet)
     offered = [] if names is None else read_names(names, encoding, notes)
     model, record = read_model(model_folder), read_record(model_folder)
-    if fps is not None and record.fps is None:
-        record = replace(record, fps=str(fps))  # the next `fit` reads these videos too
+    record, fps = _with_one_rate(record, fps, notes)
     if cache is None and record.cache is not None and os.access(record.cache, os.W_OK):
         cache = Path(record.cache)
     with Workers(fps=fps, notes=notes) as workers:
@@ -78,6 +78,22 @@ def write_review(
             notes=notes.texts,
         )
     return Review(discovery, command)
+
+
+def _with_one_rate(record: FitRecord, fps: float | None, note: Notes) -> tuple[FitRecord, float | None]:
+    """The record and the rate to read at. The next `fit` reads old and new videos with one --fps."""
+    if record.fps is None:
+        return replace(record, fps=None if fps is None else str(fps)), fps
+    with suppress(ValueError):  # the record may have been edited
+        fitted = float(record.fps)
+        if fps is None:
+            return record, fitted
+        if fps != fitted:
+            note(
+                f"The model was fitted with --fps {fitted:g}, and the next fit takes one rate for all videos "
+                f"that state none. It would read these at {fitted:g} too, and not at {fps:g}."
+            )
+    return record, fps
 
 
 def _highlights(discovery: Discovery) -> set[str]:

@@ -254,3 +254,15 @@ def test_the_page_in_a_browser(project):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") == width
             assert picture.bounding_box()["width"] > 150
+
+
+@pytest.mark.parametrize(("flags", "rate"), [((), 10), (("--fps", 30), 30)])
+def test_videos_are_read_at_the_rate_of_the_next_fit_or_it_is_said(
+    project, command, tmp_path, monkeypatch, flags, rate
+):
+    model, rates, real = shutil.copytree(project / "model", tmp_path / "model"), [], review.Workers
+    record = model / "report/fit.json"
+    record.write_text(json.dumps(json.loads(record.read_bytes()) | {"fps": "10.0"}))
+    monkeypatch.setattr(review, "Workers", lambda fps, notes: rates.append(fps) or real(1, fps, notes))
+    _, out, err = command("discover", model, project / "new/left", "--out", tmp_path / "review", *flags)
+    assert rates == [rate] and "--fps 10.0" in out and ("fitted with --fps 10," in err) == bool(flags)
