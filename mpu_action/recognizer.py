@@ -104,7 +104,7 @@ class Recognizer:
         examples = with_named_groups(
             gather(videos, labels, groups, fps, notes, encoding), group_pattern, notes
         )
-        others = [] if unknown is None else unlabelled_examples(unknown, fps)
+        others = [] if unknown is None else unlabelled_examples(unknown, fps, notes, strict=True)
         return cls(*fit_model(examples, others, options, notes), threads)
 
     @classmethod

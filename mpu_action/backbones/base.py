@@ -178,6 +178,14 @@ class Backbone(ABC, Generic[Settings]):
         return digest.hexdigest()
 
 
+def start_on_one_core(backbone: Backbone) -> None:
+    """Start it in torch. After a fork, a thread that had shared its work before would wait for ever."""
+    from mpu_action.backbones.torch_session import on_cores
+
+    with on_cores(1):
+        backbone.start()
+
+
 BACKBONES: dict[str, type[Backbone]] = {}
 _Class = TypeVar("_Class", bound=type[Backbone])
 

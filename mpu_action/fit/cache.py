@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from mpu_action.arrays import Arrays
-from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.base import Backbone, start_on_one_core
 from mpu_action.cache import ArrayCache
 from mpu_action.errors import InputError
-from mpu_action.labels.examples import Example, note_left_out
+from mpu_action.labels.examples import Example
 from mpu_action.progress import Notes
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import VideoError, note_left_out
 from mpu_action.video.workers import Workers
 
 # Raise it with any change to how features are computed.
@@ -44,7 +44,7 @@ def with_features(
             yield example, stored
     if not new:
         return
-    backbone.start()  # before the bar, whose estimate of the time left it would spoil
+    start_on_one_core(backbone)  # before the bar, whose estimate of the time left it would spoil
     results = backbone.embed_videos([example.video for example in new], workers)
     faults = []
     with notes.bar("features", len(unique), done=len(unique) - len(new)) as bar:

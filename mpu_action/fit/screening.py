@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from mpu_action.errors import InputError, some
 from mpu_action.fit.cache import FeatureCache
-from mpu_action.labels.examples import Example, note_left_out, without_missing
+from mpu_action.labels.examples import Example, without_missing
 from mpu_action.progress import Notes
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import VideoError, note_left_out
 from mpu_action.video.sources import content_digest, may_lack_rate
 from mpu_action.video.workers import Workers
 

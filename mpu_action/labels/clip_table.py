@@ -46,6 +46,10 @@ class ClipTable:
     rows: list[Row]
     has_header: bool
 
+    def may_have_count(self, row: Row) -> bool:
+        """Whether the row may be MMAction2's "folder frames label". Elsewhere, "take 2" is never "take"."""
+        return not self.has_header and row.label.lstrip("+-").isdecimal()
+
 
 @dataclass(frozen=True)
 class _Layout:

@@ -20,7 +20,7 @@ from mpu_action.labels.locating import locate, start_folders
 from mpu_action.labels.prepared import PreparedDataset, class_split_folders, is_prepared, load_prepared
 from mpu_action.text import Note
 from mpu_action.video.clips import Frames
-from mpu_action.video.errors import VideoError
+from mpu_action.video.errors import VideoError, note_left_out
 from mpu_action.video.sources import (
     SUFFIXES,
     Video,
@@ -82,20 +82,21 @@ def example_of(video: Video, number: int, label: str, group: str | None = None) 
     return Example(video, name, label, group or None)
 
 
-def unlabelled_examples(videos: Any, fps: float | None, note: Note | None = None) -> list[Example]:
-    """Examples labelled by their folder's name. `note` is called for a folder that gives no video."""
-    examples = []
+def unlabelled_examples(videos: Any, fps: float | None, note: Note, strict: bool = False) -> list[Example]:
+    """Examples labelled by their folder's name. A folder that gives no video is an error if `strict`."""
+    examples, faults = [], []
     for number, video in enumerate(each_video(videos, fps, note)):
         if isinstance(video, VideoError):
-            if note is None:
+            if strict:
                 raise video
-            note(f"Left out {video}")
+            faults.append(video)
         elif isinstance(video, Frames):
             examples.append(example_of(video, number, "unknown"))
         elif os.path.lexists(video):
             examples.append(example_of(video, number, video.parent.name))
         else:
             raise VideoError(video, "no such file or folder")
+    note_left_out(faults, note)
     return examples
 
 
@@ -151,16 +152,6 @@ def _first_missing(example: Example) -> str:
     return f"The first is {example.name}{place}" + (
         f", and there is no folder {absent[-1]}" if absent else ""
     )
-
-
-def note_left_out(faults: Iterable[VideoError], note: Note) -> None:
-    """Warn of videos that cannot be read, once for each kind of cause."""
-    by_cause: dict[str, list[VideoError]] = {}
-    for fault in faults:
-        by_cause.setdefault(re.sub(r"\d+", "", fault.cause), []).append(fault)
-    for first, *others in by_cause.values():
-        alike = f" (likewise {some([str(each.path) for each in others])})" if others else ""
-        note(f"Left out {first}{alike}")
 
 
 def note_shared_groups(train: Iterable[Example], test: Iterable[Example], note: Note) -> None:
@@ -270,7 +261,8 @@ def _holds_a_model(folder: Path) -> bool:
 
 
 def _from_list(file: Path, encoding: str | None, note: Note) -> list[Example]:
-    rows = read_clip_table(file, [file.parent, Path()], encoding, note).rows
+    table = read_clip_table(file, [file.parent, Path()], encoding, note)
+    rows = table.rows
     discovered = any(row.discovered_group is not None for row in rows)
     if discovered:
         rows = names_sheet.named_clips(file, rows, note)
@@ -281,7 +273,7 @@ def _from_list(file: Path, encoding: str | None, note: Note) -> list[Example]:
     folders = start_folders(file, [row.path for row in rows if not row.link], note)
     return [
         Example(
-            video := locate(row.path, folders, row.link),
+            video := locate(row.path, folders, row.link, table.may_have_count(row)),
             str(video),
             row.label,
             row.recording or None,

@@ -72,7 +72,8 @@ def read_list(
                 f"{file}, line {row.line}: label {label} is out of range: "
                 f"{len(class_names)} classes have the labels 0 to {len(class_names) - 1}"
             )
-        clips.append(ListedClip(_as_on_disk(row.path, root), label, row.line, row.recording))
+        path = _as_on_disk(row.path, root, table.may_have_count(row))
+        clips.append(ListedClip(path, label, row.line, row.recording))
     return sorted(clips, key=lambda clip: clip.line)
 
 
@@ -103,11 +104,11 @@ def benchmark_of(path: str) -> str | None:
     return "UCF-101" if _UCF101_NAME.fullmatch(name) else "HMDB-51" if _HMDB51_NAME.fullmatch(name) else None
 
 
-def _as_on_disk(listed: str, root: Path) -> str:
+def _as_on_disk(listed: str, root: Path, may_have_count: bool) -> str:
     path = listed.replace("\\", "/")
     if path.isascii() and not FOLDER_AND_COUNT.fullmatch(path):
         return path
-    found = locate(path, [root])
+    found = locate(path, [root], may_have_count=may_have_count)
     return (
         found if Path(path).is_absolute() or not found.is_relative_to(root) else found.relative_to(root)
     ).as_posix()

@@ -19,14 +19,15 @@ FOLDER_AND_COUNT = re.compile(r"(.*\S)\s+\d+")
 _PATHS_TO_TRY = 20
 
 
-def locate(listed: str, folders: Sequence[Path], link: str = "") -> Path:
+def locate(listed: str, folders: Sequence[Path], link: str = "", may_have_count: bool = True) -> Path:
     """A listed video: in the first of `folders`, or else at its file:// `link`, or else in the others.
 
-    One that is nowhere gets the path that it should have in the first folder.
+    One that is nowhere gets the path that it should have in the first folder. If it `may_have_count`, a
+    number at its end may be that of its frames.
     """
     if found := _existing(listed, folders, link):
         return found
-    if not (counted := FOLDER_AND_COUNT.fullmatch(listed)):
+    if not (may_have_count and (counted := FOLDER_AND_COUNT.fullmatch(listed))):
         return folders[0] / as_path(listed)
     if found := _existing(counted[1], folders):
         return found

@@ -1,9 +1,11 @@
 """The error for a video that cannot be read."""
 
 import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from mpu_action.errors import InputError
+from mpu_action.errors import InputError, some
 
 
 class VideoError(InputError):
@@ -20,3 +22,13 @@ class VideoError(InputError):
 
 class UnfitClipError(InputError):
     """Frames that a model cannot take. A caller that knows their file raises it as a `VideoError`."""
+
+
+def note_left_out(faults: Iterable[VideoError], note: Callable[[str], None], words: str = "Left out") -> None:
+    """Warn of videos that cannot be read, once for each kind of cause."""
+    by_cause: dict[str, list[VideoError]] = {}
+    for fault in faults:
+        by_cause.setdefault(re.sub(r"\d+", "", fault.cause), []).append(fault)
+    for first, *others in by_cause.values():
+        alike = f" (likewise {some([str(each.path) for each in others])})" if others else ""
+        note(f"{words} {first}{alike}")

@@ -17,7 +17,7 @@ from mpu_action.errors import InputError
 from mpu_action.per_process import PerProcess, finalizer
 from mpu_action.progress import Notes
 from mpu_action.video.clips import Clip, Frames, rate_to_assume
-from mpu_action.video.errors import UnfitClipError, VideoError
+from mpu_action.video.errors import UnfitClipError, VideoError, note_left_out
 from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.sources import Video
 
@@ -96,14 +96,15 @@ class Workers(AbstractContextManager["Workers"]):
         square_pixels: bool = True,
     ) -> dict[Any, Result]:
         """The result for each video that can be read, with a progress bar and a warning for the others."""
-        results = {}
+        results, faults = {}, []
         with notes.bar(title, len(videos)) as bar:
             for video, result in self.map(function, videos, square_pixels):
                 if isinstance(result, VideoError):
-                    notes(f"{warning} {result}")
+                    faults.append(result)
                 else:
                     results[video] = result
                 bar.update()
+        note_left_out(faults, notes, warning)
         return results
 
     def each(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

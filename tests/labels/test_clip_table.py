@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mpu_action import Recognizer
 from mpu_action.errors import InputError
 from mpu_action.labels.examples import gather, without_missing
+from mpu_action.labels.lists import read_list
 from mpu_action.progress import Notes
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
@@ -121,6 +122,13 @@ def test_a_list_of_mmaction2_is_found_beside_its_videos_or_frames(read, tmp_path
         (example,), (note,) = read(line)
         assert (example.video, example.label) == (tmp_path / found, "3")
         assert f"start from {tmp_path / found.partition('/')[0]}" in note
+
+
+@pytest.mark.parametrize("text", ["path,label\ntake 2,0", "take,sit\ntake 2,run"])
+def test_a_missing_folder_of_a_csv_is_not_taken_for_its_neighbour(read, tmp_path, text):
+    (tmp_path / "take").mkdir()
+    assert read(text)[0][-1].video == tmp_path / "take 2"
+    assert read_list(tmp_path / "list.csv", ["run", "sit"], tmp_path, None, print)[-1].path == "take 2"
 
 
 def test_a_wrong_folder_is_the_one_thing_said(tmp_path, capsys, caplog):

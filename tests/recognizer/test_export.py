@@ -397,7 +397,8 @@ def test_clips_that_fail_halfway_are_left_out(own_tsm, own_clips, reuse_graph, m
     monkeypatch.setattr("mpu_action.export.calibration.open_session", losing_clips)
     arguments = ("export", own_tsm, "--precision", "bfloat16", "--clips", own_clips)
     status, out, warning = command(*arguments)
-    assert status == 0 and "on 21 clips" in out and warning.count("Left out") == 3
+    assert status == 0 and "on 21 clips" in out and warning.count("Left out") == 1
+    assert warning.count(".avi") == 3
     doomed[0] = 12
     status, _, error = command(*arguments)
     assert status == 1 and "there are 9" in error

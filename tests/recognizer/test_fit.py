@@ -7,7 +7,9 @@ import pytest
 from mpu_action import Recognizer
 from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.errors import InputError
+from mpu_action.progress import Notes
 from mpu_action.video.reader import VideoReader
+from mpu_action.video.workers import Workers
 
 
 @pytest.fixture
@@ -213,3 +215,18 @@ def test_many_faults_of_one_kind_are_said_once(own_clips, command, tmp_path):
             (own_clips / label / f"{number}.mp4").touch()
     status, _, err = command("fit", own_clips, "--out", tmp_path / "model")
     assert status == 1 and "none of the 26 videos can be read" in err and err.count("\n") == 2
+
+
+def test_other_files_among_the_unknown_clips_are_counted(sorted_clips, new_clips, tmp_path):
+    shutil.copy(new_clips[0], tmp_path)
+    (tmp_path / "take.braw").touch()
+    warnings = Recognizer.fit(sorted_clips, unknown=tmp_path, quiet=True).estimate["warnings"]
+    assert any(str(tmp_path) in each and "1 .braw" in each for each in warnings)
+
+
+def test_calibration_and_previews_say_each_kind_of_fault_once(tmp_path):
+    notes = Notes(quiet=True)
+    with Workers(1) as workers:
+        assert not workers.readable(len, [tmp_path / f"{number}.mp4" for number in range(9)], "check", notes)
+    (said,) = notes.texts
+    assert "no such file" in said and "and 5 more" in said
