@@ -52,16 +52,23 @@ class _IsolatedSession:
     """A `Session` in a process of its own, for an engine that can no longer run in this one."""
 
     def __init__(self, engine: str, graph: bytes, precision: str, cores: int) -> None:
-        self._process, self._turn = child_process.start(__name__), threading.Lock()
-        finalizer(self, partial(child_process.stop, self._process))
-        self._ask((engine, graph, precision, cores))
+        self._opening, self._turn = (engine, graph, precision, cores), threading.Lock()
+        self._start()
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> Arrays:
-        return self._ask(dict(inputs))
+        with self._turn:
+            if self._process.poll() is not None:
+                self._stop()
+                self._start()
+            return self._ask(dict(inputs))
+
+    def _start(self) -> None:
+        self._process = child_process.start(__name__)
+        self._stop = finalizer(self, partial(child_process.stop, self._process))
+        self._ask(self._opening)
 
     def _ask(self, request: Any) -> Any:
-        with self._turn:
-            cause, answer = child_process.ask(self._process, request)
+        cause, answer = child_process.ask(self._process, request)
         if cause is not None:
             raise RuntimeError(cause)
         return answer

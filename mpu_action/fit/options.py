@@ -1,5 +1,6 @@
 """The choices that `fit` takes, checked before any work."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +37,14 @@ class FitOptions:
             )
 
     def make_backbone(self) -> Backbone:
+        if "torch" not in sys.modules:  # some backbones need none of it until they start
+            return self._chosen_backbone()
+        from mpu_action.backbones.torch_session import on_cores
+
+        with on_cores(1):  # torch's other threads may have been lost to a fork
+            return self._chosen_backbone()
+
+    def _chosen_backbone(self) -> Backbone:
         if self.backbone is None:
             return preset_backbone(str(self.preset))
         if names_a_checkpoint(self.backbone):

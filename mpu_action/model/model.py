@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mpu_action.arrays import Arrays
-from mpu_action.backbones.base import Backbone
+from mpu_action.backbones.base import Backbone, start_on_one_core
 from mpu_action.backbones.export_session import ExportSession
 from mpu_action.errors import InputError
 from mpu_action.formats import MANIFEST
@@ -51,11 +51,8 @@ class Model:
         """Get ready to predict."""
         if self.session is not None:
             self.session.start()
-            return
-        from mpu_action.backbones.torch_session import on_cores
-
-        with on_cores(1):  # after a fork, a thread that had shared its work before would wait for ever
-            self.backbone.start()
+        else:
+            start_on_one_core(self.backbone)
 
     def unstarted(self) -> "Model":
         """A copy without the network that torch has built, so that it can be pickled."""

@@ -16,6 +16,9 @@ from PIL import Image
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from mpu_action import InputError, Recognizer
+from mpu_action.backbones import engines
+from mpu_action.backbones.motion import pretrained
+from mpu_action.backbones.motion.backbone import MotionBackbone
 from mpu_action.backbones.torch_session import on_cores
 from mpu_action.video.isolated_reader import IsolatedReader
 from mpu_action.video.reader import VideoReader
@@ -61,6 +64,32 @@ def test_torch_answers_after_a_fork(saved, torch_on_three_threads, kind):
     expected = used.predict(CLIP), list(used.timeline(CLIP, quiet=True))
     assert in_a_fork(lambda: (used.predict(CLIP), list(unused.timeline(CLIP, quiet=True)))) == expected
     assert used.predict(CLIP) == expected[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_fit_works_after_a_fork(torch_on_three_threads, tmp_path, monkeypatch):
+    def with_shared_work(function):
+        """As in a network of real size."""
+        return lambda *arguments: (torch.ones(10**6).sum(), function(*arguments))[1]
+
+    for owner, name in ((pretrained, "dinov2"), (MotionBackbone, "build_network")):
+        monkeypatch.setattr(owner, name, with_shared_work(getattr(owner, name)))
+    torch.ones(10**6).sum()
+    options = {"cache": tmp_path, "threads": 1, "quiet": True}
+    assert in_a_fork(lambda: Recognizer.fit(CLIP.parents[2] / "train", **options).class_names) == (
+        "left",
+        "up",
+    )
+
+
+def test_an_engine_whose_process_died_while_idle_is_started_again(exported, monkeypatch):
+    monkeypatch.setattr(engines, "is_lost_to_fork", lambda engine: True)
+    with Recognizer.load(exported, runtime="onnxruntime", threads=1) as recognizer:
+        expected = recognizer.predict(CLIP)
+        process = recognizer._model.session._compiled.get().result()._process
+        process.kill()
+        process.wait()
+        assert recognizer.predict(CLIP) == expected
 
 
 FORKING_SERVER = """
