@@ -33,7 +33,8 @@ def embedded(name, frames):
 @torch.no_grad()
 def test_each_model_gives_what_transformers_gives_with_its_own_processor(model_type, tmp_path, rng):
     model, processor = save_tiny_model(model_type, tmp_path)
-    count = getattr(model.config, "vision_config", model.config).num_frames
+    vision = getattr(model.config, "vision_config", model.config)
+    count = vision.frames_per_clip if model_type == "vjepa2" else vision.num_frames
     frames = rng.integers(256, size=(20, 36, 50, 3), dtype=np.uint8)  # of a size that neither side scales
     (pixels,) = processor(frames[spread_evenly(20, count)], return_tensors="pt").values()
     expected = THEIR_VECTOR[model_type](model, pixels)[0]

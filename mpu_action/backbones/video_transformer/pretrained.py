@@ -36,9 +36,10 @@ def read_pretrained(folder: Path) -> tuple[dict[str, Any], Arrays]:
         probe = np.array([0, 255], np.uint8).reshape(2, 1, 1, 1) * np.ones((2, 32, 32, 3), np.uint8)
         (pixels,) = processor(probe, return_tensors="pt", do_sample_frames=False).values()
     black, white = pixels[0, :, :, 0, 0]
+    vision = getattr(model.config, "vision_config", model.config)
     settings = {
         "config": architecture_of(model.config.to_dict()),
-        "frames": getattr(model.config, "vision_config", model.config).num_frames,
+        "frames": vision.frames_per_clip if vision.model_type == "vjepa2" else vision.num_frames,
         "height": pixels.shape[-2],
         "width": pixels.shape[-1],
         "short_side": processor.size.get("shortest_edge"),
