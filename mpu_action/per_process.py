@@ -56,5 +56,10 @@ def after_fork(function: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=function)
 
 
+def _abandon_all() -> None:
+    for each in _INSTANCES:
+        each._abandon()
+
+
 _INSTANCES: "weakref.WeakSet[PerProcess[Any]]" = weakref.WeakSet()
-after_fork(lambda: [each._abandon() for each in _INSTANCES])
+after_fork(_abandon_all)
