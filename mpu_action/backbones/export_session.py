@@ -1,7 +1,7 @@
 """The session of a model's export. It compiles when it is first needed, and again after a fork or pickle."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -41,8 +41,7 @@ class ExportSession:
 
 
 def _compiled_meanwhile(engine: str, graph: bytes, precision: str, cores: int) -> Future[engines.Session]:
-    opener: Callable[..., engines.Session]
-    opener = _IsolatedSession if engines.is_lost_to_fork(engine) else engines.open_session
+    opener: Any = _IsolatedSession if engines.is_lost_to_fork(engine) else engines.open_session
     thread = ThreadPoolExecutor(1)
     session = thread.submit(opener, engine, graph, precision, cores)
     thread.shutdown(wait=False)
