@@ -23,7 +23,7 @@ class Split(NamedTuple):
 
 
 def task_clips(name: str, root: Path) -> tuple[Clips, Clips, Clips]:
-    dataset, _ = build_task(TASKS[name], 1, root, {}, Path())
+    dataset, _ = build_task(TASKS[name], 1, root, {}, Path(), None)
 
     def clips(role: str) -> Clips:
         listing = dataset.lists[role]
