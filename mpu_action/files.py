@@ -13,6 +13,7 @@ from mpu_action.errors import InputError
 
 _LOGGER = logging.getLogger(__name__)
 _LOCK = ".mpu-action.lock"
+_TRAINING_LOCK = ".mpu-action-training.lock"
 # The work of `replacing`: "new" holds what is being written. While that is moved in, "old" holds what it
 # replaces, and "moving" has an empty file for each new name.
 _SAVING = ".mpu-action-saving"
@@ -92,6 +93,15 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
         with suppress(OSError):
             for each in made:
                 each.rmdir()
+
+
+@contextmanager
+def held_for_training(folder: Path) -> Iterator[None]:
+    """Refuse a second training in a folder. Unlike `locked`, it lets a test save its results there."""
+    with _holding(folder / _TRAINING_LOCK, wait=False) as is_ours:
+        if not is_ours:
+            raise InputError(f"{folder}: another run is training here; wait for it, or choose another folder")
+        yield
 
 
 def is_being_written(folder: Path) -> bool:

@@ -40,7 +40,7 @@ from mpu_action.engine.runner import QuietRunner, build_runner, config_errors, p
 from mpu_action.engine.validation import OpenSetValidationHook
 from mpu_action.engine.weights import TIMM_PREFIX, load_for_fine_tuning, load_for_testing
 from mpu_action.errors import InputError
-from mpu_action.files import locked
+from mpu_action.files import held_for_training
 from mpu_action.formats import VERSIONS
 
 _VALIDATION_KEYS = ("val_dataloader", "val_cfg", "val_evaluator")
@@ -208,7 +208,7 @@ def train(
         require_agreement("checkpoint to resume", resume_from and resume_from.digest())
     if test_loader is not None:
         dry_run_test(runner, test_loader, settings)
-    with plain_worker_errors(), locked(work_dir, wait=False) if runner.rank == 0 else nullcontext():
+    with plain_worker_errors(), held_for_training(work_dir) if runner.rank == 0 else nullcontext():
         runner.train()
     barrier()  # no rank goes on before the last checkpoint is whole
     return checkpoint_to_test(work_dir) if runner.rank == 0 else None

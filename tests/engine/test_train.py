@@ -107,9 +107,18 @@ def test_the_learning_rate_is_scaled_to_the_batch_once(command, tmp_path):
     assert group["initial_lr"] == 2 * 5e-3
 
 
-def test_a_folder_that_another_run_is_writing_is_refused(command, refused, tmp_path):
-    with locked(tmp_path):
-        assert "another run is writing here" in refused(command("train", tmp_path, "--resume"))
+def test_a_running_training_keeps_out_another_but_not_the_results_of_a_test(
+    command, refused, tmp_path, monkeypatch
+):
+    def meanwhile(runner):
+        monkeypatch.undo()
+        with locked(tmp_path, wait=False):
+            (tmp_path / "refusal").write_text(refused(command("train", tmp_path, "--resume")))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mmengine.runner.Runner.train", meanwhile)
+    assert main(command("train", tmp_path)) == 130
+    assert "another run is training here" in (tmp_path / "refusal").read_text()
 
 
 def test_a_backbone_s_weights_that_cannot_be_fetched_are_named(command, refused, tmp_path):
