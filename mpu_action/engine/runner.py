@@ -24,6 +24,7 @@ from mpu_action.engine.processes import check_launcher, join_processes
 from mpu_action.errors import InputError
 from mpu_action.files import write_text
 from mpu_action.models.temporal_shift import use_quick_shift
+from mpu_action.scoring.registering import IMPORT_HINT
 from mpu_action.speed import use_channels_last
 
 _run_numbers = itertools.count(1)
@@ -113,7 +114,8 @@ def config_errors(config: RunConfig) -> Iterator[None]:
         yield
     except (KeyError, TypeError, ValueError, AssertionError, AttributeError) as error:
         cause = str(error.args[0] if error.args else type(error).__name__).partition(" Please check")[0]
-        raise InputError(f"{config.filename}: {cause}") from None
+        hint = f" {IMPORT_HINT}" * cause.endswith(" registry.")
+        raise InputError(f"{config.filename}: {cause}{hint}") from None
 
 
 @contextmanager

@@ -121,6 +121,11 @@ def test_a_running_training_keeps_out_another_but_not_the_results_of_a_test(
     assert "another run is training here" in (tmp_path / "refusal").read_text()
 
 
+def test_a_backbone_that_is_not_imported_is_named_with_the_flag(command, refused, tmp_path):
+    message = refused(command("train", tmp_path, "--cfg-options", "model.backbone.type=MyTSM"))
+    assert "MyTSM" in message and "--import" in message
+
+
 def test_a_backbone_s_weights_that_cannot_be_fetched_are_named(command, refused, tmp_path):
     option = f"model.backbone.pretrained={tmp_path / 'absent.pth'}"
     assert "--load-from" in refused(command("train", tmp_path, "--cfg-options", option))
