@@ -3,9 +3,10 @@ _base_ = ["mini.py"]
 model = dict(
     type="Recognizer2D",
     data_preprocessor=dict(format_shape="NCHW"),
-    backbone=dict(type="ResNetTSM", num_segments=4, shift_div=8),
+    backbone=dict(type="ResNetTSMLate", num_segments=4, shift_div=8, frozen_stages=3),
     cls_head=dict(num_segments=4, init_std=0.001),
 )
+frozen_cache = dict(views=4)
 
 train_pipeline = [
     dict(type="OpenVideo"),

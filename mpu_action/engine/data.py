@@ -34,9 +34,9 @@ def complete_from_weights(config: RunConfig, start: Checkpoint | None) -> dict[s
 
     Those travel with the weights, unless `open_set.scorer_settings` replaces them.
     """
-    model_class = MODELS.module_dict.get(config.model.get("type"))
-    if hasattr(model_class, "complete_config"):
-        model_class.complete_config(config, start)
+    for part in (config.model, config.model.get("backbone") or {}):
+        if hasattr(part_class := MODELS.module_dict.get(part.get("type")), "complete_config"):
+            part_class.complete_config(config, start)
     inherited = {} if start is None else start.record.get("scorer_settings", {})
     return inherited | config.as_json_values().get("open_set", {}).get("scorer_settings", {})
 

@@ -8,6 +8,7 @@ from mmaction.registry import MODELS
 from torch import Tensor, nn
 
 from mpu_action.models.frozen_layers import FrozenLayers
+from mpu_action.progress import LOGGER
 
 
 @MODELS.register_module()
@@ -23,6 +24,17 @@ class ResNetTSMShallow(ResNetTSM):
 @MODELS.register_module()
 class ResNetTSMLate(FrozenLayers, ResNetTSM):
     """Shifts only in the stages that train, since frozen ImageNet weights cannot adapt to a shift."""
+
+    @staticmethod
+    def complete_config(config: Any, start: Any) -> None:
+        """Give a checkpoint that shifts in every stage the backbone that it was trained with."""
+        trained = {} if start is None else start.record.get("config", {}).get("model", {}).get("backbone", {})
+        if trained.get("type") == "ResNetTSM":
+            config.model.backbone.update(type="ResNetTSM", frozen_stages=trained.get("frozen_stages", -1))
+            config.frozen_cache = None
+            LOGGER.warning(
+                f"{start.source} shifts in every stage, so this run does too, with no frozen_cache."
+            )
 
     def make_temporal_shift(self) -> None:
         frozen = {name: getattr(self, name) for name in self._frozen_names()}

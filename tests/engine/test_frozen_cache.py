@@ -147,3 +147,17 @@ def test_an_unreadable_clip_is_skipped_as_without_the_cache(run, own_clips, tmp_
 @pytest.mark.parametrize(("option", "cause"), [("views=1", "no frozen layers"), ("views=0", "1 or more")])
 def test_a_cache_that_cannot_work_is_refused(command, refused, tmp_path, option, cause):
     assert cause in refused(command("train", tmp_path, "--cfg-options", f"frozen_cache.{option}"))
+
+
+def test_tsm_mini_still_tests_a_checkpoint_that_shifts_in_every_stage(command, tmp_path):
+    quick = ["--cfg-options", "load_from=None", "train_cfg.max_epochs=1", "val_dataloader=None"]
+    quick += [f"{each}_dataloader.dataset.pipeline.2.short_side=32" for each in ("train", "test")]
+    quick += ["train_dataloader.dataset.pipeline.4.scale=(32,32)"]
+    quick += ["test_dataloader.dataset.pipeline.3.crop_size=32"]
+    released = ["model.backbone.type=ResNetTSM", "model.backbone.frozen_stages=2", "frozen_cache=None"]
+    assert main(command("train", tmp_path, *quick, *released, config="tsm_mini_uce")) == 0
+    logits = []
+    for options in (released, []):
+        assert main(command("test", tmp_path, *quick, *options, config="tsm_mini_uce")) == 0
+        logits.append(load_scores(tmp_path / "scores.npz").known.outputs["logits"])
+    np.testing.assert_array_equal(*logits)

@@ -113,7 +113,7 @@ def test_an_unreadable_video_stops_the_test_unless_skipping_is_asked_for(
 def test_a_checkpoint_that_does_not_fit_is_refused(command, trained, own_clips, tmp_path, refused):
     arguments = command("test", tmp_path, trained / "best.pth")
     for option, message in {
-        "model.cls_head.type=SoftmaxTSMHead": "with the head EvidentialTSMHead",
+        "model.cls_head.type=SoftmaxTSMHead": "with the head EvidentialHead",
         "model.cls_head.evidence.function=relu": "with the evidence exp",
         "model.backbone.depth=34": "it lacks backbone.layer1.2",
         "model.cls_head.scorer=kernel": "the kernel scorer needs",
