@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,14 @@ from mpu_action.formats import check_version
 # config and, from version 2, scorer_settings and the optional square_pixels, changes and final_fit.
 RECORD_KEY = "mpu_action"
 BEST_NAME = "best.pth"
+
+
+def digest_of_tensors(tensors: Iterable[torch.Tensor]) -> str:
+    """A hash of the tensors' values, in order."""
+    hashed = hashlib.sha256()
+    for values in tensors:
+        hashed.update(values.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return hashed.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -40,10 +48,7 @@ class Checkpoint:
 
     def digest(self) -> str:
         """A hash of the weights alone."""
-        hashed = hashlib.sha256()
-        for key in sorted(self.weights):
-            hashed.update(self.weights[key].detach().flatten().view(torch.uint8).numpy().data)
-        return hashed.hexdigest()
+        return digest_of_tensors(self.weights[key] for key in sorted(self.weights))
 
     def fits_classes(self, class_names: tuple[str, ...] | None) -> bool:
         """False only if the checkpoint's class names and `class_names` are both known, and differ."""

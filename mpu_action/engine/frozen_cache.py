@@ -1,6 +1,5 @@
 """Computing a backbone's frozen layers once for fixed views, for all methods, epochs and seeds."""
 
-import hashlib
 import os
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from mpu_action.cache import ArrayCache, default_cache
 from mpu_action.datasets.clips import ClipDataset
 from mpu_action.datasets.source import Unreadable
+from mpu_action.engine.checkpoints import digest_of_tensors
 from mpu_action.engine.config import RunConfig, digest_of
 from mpu_action.engine.runner import QuietRunner, config_errors
 from mpu_action.errors import InputError
@@ -77,7 +77,8 @@ def use_frozen_cache(runner: QuietRunner, loaders: Sequence[tuple[str, DataLoade
     parts = config.as_json_values()["model"]
     # Training adds keys that turn off downloads, and testing does not.
     backbone = {key: value for key, value in parts["backbone"].items() if "pretrained" not in key}
-    network = [_digest_of_frozen_weights(model.backbone), backbone, parts.get("data_preprocessor")]
+    frozen = (each for module in model.backbone.frozen_modules() for each in module.state_dict().values())
+    network = [digest_of_tensors(frozen), backbone, parts.get("data_preprocessor")]
     root = as_path(settings.folder) if settings.folder else default_cache()
     model.eval()
     for key, loader in loaders:
@@ -90,14 +91,6 @@ def use_frozen_cache(runner: QuietRunner, loaders: Sequence[tuple[str, DataLoade
         keys = _fill(store, model, loader, views, quiet=runner.rank != 0)
         pipeline.transforms = [_CachedView(store, keys, pipeline.transforms)]
     model.data_preprocessor.preprocess = partial(_preprocess, model.data_preprocessor.preprocess)
-
-
-def _digest_of_frozen_weights(backbone: FrozenLayers) -> str:
-    hashed = hashlib.sha256()
-    for module in backbone.frozen_modules():
-        for values in module.state_dict().values():
-            hashed.update(values.cpu().contiguous().numpy().data)
-    return hashed.hexdigest()
 
 
 def _fill(store: ArrayCache, model: Any, loader: Any, views: int, quiet: bool) -> dict[str, list[str]]:
